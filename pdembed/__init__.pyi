@@ -1,0 +1,11 @@
+from .audio import ClipRecipe as ClipRecipe
+from .corpora import fetch as fetch
+from .corpora import read_corpus as read_corpus
+from .embeddings import Embeddings as Embeddings
+from .embeddings import calibration_draws as calibration_draws
+from .embeddings.folds import SpeakerKFold as SpeakerKFold
+from .errors import CacheError as CacheError
+from .errors import LeakError as LeakError
+from .errors import PdembedError as PdembedError
+
+__version__: str

@@ -1,0 +1,1 @@
+"""Clips become pooled vectors. Importing this package does not import torch."""

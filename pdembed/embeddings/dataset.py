@@ -1,0 +1,337 @@
+"""`Embeddings`: a table of clips with their vectors."""
+
+import html
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from pdembed import corpora
+from pdembed.backbone.identity import STATS, BackboneIdentity
+from pdembed.embeddings import speakers, splits, tables
+from pdembed.embeddings.vectors import ArrayStore, Vectors, layer_name
+from pdembed.errors import PdembedError, listing
+
+if TYPE_CHECKING:
+    from pdembed.audio import ClipRecipe
+
+AUDIO_FEATURES = ("mfcc", "pause_spectrum")
+
+
+@dataclass(eq=False, repr=False)
+class Embeddings:
+    """Clips with their pooled vectors, from `extract`, `load` or `Embeddings.from_arrays`.
+
+    Subsets and sums share the vectors, and a layer is read only when it is asked for.
+
+    Attributes
+    ----------
+    meta : DataFrame
+        A row per clip: ``corpus, speaker, visit, task, item, sex, age, label, path``, facts about
+        the audio (``clip_start``, ``source_rate``, ...) and the manifest's other columns.
+    skipped : DataFrame
+        The ``path`` and ``reason`` of each file of these corpora that could not be used.
+    backbone : BackboneIdentity or None
+        The checkpoint that made the vectors; None for wrapped arrays.
+    recipes : dict
+        Each corpus's `ClipRecipe`.
+    parts_speakers : bool
+        Whether row numbers cut through a speaker's clips to make this subset. No head fits on it.
+    """
+
+    meta: pd.DataFrame
+    vectors: Vectors
+    backbone: BackboneIdentity | None = None
+    recipes: Mapping[str, "ClipRecipe"] = field(default_factory=dict)
+    skipped: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=list(tables.SKIPPED_COLUMNS))
+    )
+    parts_speakers: bool = False
+
+    @classmethod
+    def from_arrays(cls, X: Any, meta: Any, *, std: Any = None) -> "Embeddings":
+        """Wrap features from anywhere, so that every head and study can use them.
+
+        Parameters
+        ----------
+        X : array of shape (n, dim) or (n, n_layers, dim)
+            Finite features. Layers are numbered from 0.
+        meta : DataFrame
+            A row per row of ``X``, with a ``speaker`` column, and any of a manifest's others.
+        std : array shaped like ``X``, optional
+            Standard deviations to go with the means in ``X``.
+        """
+        meta = pd.DataFrame(meta).reset_index(drop=True)
+        tables.require_columns(meta, ["speaker"], "meta")
+        meta = corpora.normalise_meta(meta)
+        absent = dict.fromkeys(tables.CORE_COLUMNS, np.nan) | {"corpus": "arrays", "task": "other"}
+        meta = meta.assign(**{name: value for name, value in absent.items() if name not in meta})
+        meta = meta[list(dict.fromkeys([*tables.CORE_COLUMNS, *meta.columns]))]
+        return cls(meta, _array_vectors({"mean": X, "std": std}, len(meta)))
+
+    @property
+    def y(self) -> np.ndarray:
+        """Labels: 1 for a patient, 0 for a control; floats with NaN if any row has none."""
+        labels = self.meta["label"].to_numpy(float, copy=True)
+        return labels if np.isnan(labels).any() else labels.astype(int)
+
+    @property
+    def groups(self) -> np.ndarray:
+        """A number per row for scikit-learn's ``groups=``: one per speaker, in any subset.
+
+        Speakers who hold the same recording share a number, so that no split parts them.
+        """
+        return speakers.linked_speakers(self.meta)
+
+    @property
+    def layers(self) -> tuple[int, ...]:
+        """The layers that are stored for every row."""
+        names = (name.partition("/") for name in self.vectors.names())
+        return tuple(sorted(int(layer) for stat, _, layer in names if stat == "mean"))
+
+    @property
+    def stats(self) -> tuple[str, ...]:
+        """The stored statistics over time: ``"mean"``, and usually ``"std"``."""
+        stored = {name.partition("/")[0] for name in self.vectors.names()}
+        return tuple(stat for stat in STATS if stat in stored)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The number of clips, and the width of a layer."""
+        if self.backbone:
+            return len(self), self.backbone.dim
+        return len(self), self.vectors.take(np.arange(0)).read(layer_name(0, "mean")).shape[1]
+
+    def features(self, layer: int = -1, stat: str = "mean") -> np.ndarray:
+        """Return one statistic of one layer as a ``float32`` array of shape ``(n, dim)``.
+
+        Parameters
+        ----------
+        layer : int
+            0 is the transformer's input and -1 its output, as in ``hidden_states``.
+        stat : {"mean", "std"}
+            The statistic over the clip's frames.
+        """
+        if isinstance(layer, int | np.integer) and layer < 0:
+            layer += 1 + (self.backbone.n_layers if self.backbone else self.layers[-1])
+        if layer_name(layer, stat) not in self.vectors.names():
+            remedy = " Run extract again with that layer." if self.backbone else ""
+            raise PdembedError(
+                f"There is no stat {stat!r} of layer {layer!r}: these clips have layers "
+                f"{listing(self.layers, 50) or 'in no common set'} and stats "
+                f"{listing(self.stats)}.{remedy if stat in STATS else ''}"
+            )
+        return self.vectors.read(layer_name(layer, stat))
+
+    def audio_features(self, name: str) -> np.ndarray | None:
+        """Return each clip's ``"mfcc"`` statistics or ``"pause_spectrum"``; None for arrays."""
+        if name not in AUDIO_FEATURES:
+            raise PdembedError(f"name={name!r} must be one of {listing(AUDIO_FEATURES)}.")
+        return self.vectors.read(name) if name in self.vectors.names() else None
+
+    def with_features(self, X: Any) -> "Embeddings":
+        """Return the same clips with other ``(n, dim)`` features, such as a baseline's."""
+        vectors = _array_vectors({"mean": X}, len(self))
+        return replace(self, meta=self.meta.copy(), vectors=vectors, backbone=None)
+
+    def clip(self, i: int) -> np.ndarray:
+        """Cut row ``i``'s clip again from its source: the 16 kHz waveform that was embedded.
+
+        Raises
+        ------
+        PdembedError
+            If the file has gone or changed.
+        """
+        from pdembed.audio import make_clip
+
+        row = self.meta.iloc[i]
+        if row["corpus"] not in self.recipes:
+            raise PdembedError(f"Row {i} was wrapped from an array, so it has no audio.")
+        remedy = "Run extract on the corpus where it lies now."
+        try:
+            (file,) = corpora.locate([row["path"]])
+            clip = make_clip(file, self.recipes[row["corpus"]], vowel=row["task"] == "vowel")
+        except PdembedError as error:
+            raise PdembedError(f"{row['path']}: {error}. {remedy}") from error
+        if clip.audio_id != row["audio_id"]:
+            raise PdembedError(f"{row['path']} has changed since it was embedded. {remedy}")
+        return clip.waveform
+
+    def select(self, **columns: Any) -> "Embeddings":
+        """Keep the rows that match every column: ``select(task="vowel", corpus=["a", "b"])``.
+
+        None stands for a missing value. A value that no row has is an error.
+        """
+        return self._not_empty(tables.matching_rows(self.meta, columns), columns)
+
+    def exclude(self, **columns: Any) -> "Embeddings":
+        """Drop the rows that `select` would keep."""
+        return self._not_empty(~tables.matching_rows(self.meta, columns), columns)
+
+    def join(self, table: pd.DataFrame, on: str | Sequence[str] = "speaker") -> "Embeddings":
+        """Add a table's columns, such as each speaker's severity.
+
+        Missing values are filled in; a value that contradicts the data's is an error.
+        """
+        keys = [on] if isinstance(on, str) else list(on)
+        return replace(self, meta=tables.joined(self.meta, corpora.normalise_meta(table), keys))
+
+    def assign(self, **columns: Any) -> "Embeddings":
+        """Add or replace columns of ``meta``, as ``DataFrame.assign`` does."""
+        return replace(self, meta=self.meta.assign(**columns))
+
+    def split(
+        self, fractions: Sequence[float] | None = None, random_state: int | None = 1337
+    ) -> tuple["Embeddings", ...]:
+        """Split by speaker, stratified by label within each corpus.
+
+        A corpus's split depends neither on the other corpora nor on the order of the rows.
+
+        Parameters
+        ----------
+        fractions : sequence of float, optional
+            Each part's share of the speakers. By default there are three parts (training,
+            validation, test): as a manifest's ``split`` column says, or else 70/15/15
+            (50/20/30 for MDVR-KCL).
+        random_state : int
+            Seeds the choice of speakers.
+
+        Raises
+        ------
+        LeakError
+            If a ``split`` column puts a speaker in two parts.
+        """
+        usual = {corpus: recipe.split_fractions for corpus, recipe in self.recipes.items()}
+        parts = splits.assign_parts(self.meta, fractions, usual, random_state)
+        n_parts = len(splits.PARTS if fractions is None else fractions)
+        return tuple(self[parts == part] for part in range(n_parts))
+
+    def summary(self) -> pd.DataFrame:
+        """Count each corpus's speakers, clips and skipped files."""
+        present = self.skipped["corpus"].isin(self.meta["corpus"].unique())
+        return tables.summarise(self.meta, self.skipped[present])
+
+    def __len__(self) -> int:
+        return len(self.meta)
+
+    def __getitem__(self, rows: Any) -> "Embeddings":
+        if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
+            rows = rows[0]  # How scikit-learn indexes anything that has a shape.
+        key = np.arange(len(self))[rows] if isinstance(rows, slice) else np.atleast_1d(rows)
+        if key.size and (key.dtype.kind not in "biu" or isinstance(rows, tuple) or key.ndim > 1):
+            raise PdembedError(
+                f"Embeddings take row numbers, a slice or a mask, not {rows!r}. Columns are in "
+                ".meta, vectors in .features(layer), and .select(task='vowel') picks rows."
+            )
+        positions = np.arange(len(self))[key if key.size else slice(0)]
+        parts_speakers = self.parts_speakers
+        if key.dtype.kind != "b" and not parts_speakers:
+            groups = self.groups
+            parts_speakers = bool(np.isin(np.delete(groups, positions), groups[positions]).any())
+        return replace(
+            self,
+            meta=self.meta.take(positions).reset_index(drop=True),
+            vectors=self.vectors.take(positions),
+            parts_speakers=parts_speakers,
+        )
+
+    def __add__(self, other: "Embeddings") -> "Embeddings":
+        if not isinstance(other, Embeddings):
+            return NotImplemented
+        if self.backbone != other.backbone or self.shape[1] != other.shape[1]:
+            raise PdembedError(
+                f"Embeddings from {self._origin()} and from {other._origin()} cannot be added. "
+                "Extract both with one backbone."
+            )
+        for corpus in self.recipes.keys() & other.recipes.keys():
+            if self.recipes[corpus] != other.recipes[corpus]:
+                raise PdembedError(
+                    f"The two sides cut the clips of {corpus} with different recipes. "
+                    "Extract both with one recipe."
+                )
+        self._refuse_shared_clips(other)
+        skipped = self.skipped if len(self.skipped) else other.skipped
+        if len(other.skipped) and skipped is not other.skipped:
+            skipped = pd.concat([skipped, other.skipped]).drop_duplicates(ignore_index=True)
+        return Embeddings(
+            pd.concat([self.meta, other.meta], ignore_index=True),
+            self.vectors + other.vectors,
+            self.backbone,
+            {**self.recipes, **other.recipes},
+            skipped,
+            self.parts_speakers or other.parts_speakers,
+        )
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise PdembedError(
+            "Embeddings do not turn into an array, because speakers and tasks would be lost. "
+            "Give them straight to a head, which standardises for itself, or use "
+            "data.features(layer) with groups=data.groups and cv=SpeakerKFold()."
+        )
+
+    def __repr__(self) -> str:
+        return f"{self._title()}\n{self._counts().to_string()}" if len(self) else self._title()
+
+    def _repr_html_(self) -> str:
+        return f"<p>{html.escape(self._title())}</p>{self._counts().to_html()}"
+
+    def _title(self) -> str:
+        layers = self.layers
+        unbroken = len(layers) > 2 and layers[-1] - layers[0] == len(layers) - 1
+        named = f"{layers[0]}-{layers[-1]}" if unbroken else listing(layers, 50)
+        return f"Embeddings: {len(self):,} clips from {self._origin()}, layers {named}"
+
+    def _counts(self) -> pd.DataFrame:
+        counts = self.summary().rename(columns=lambda name: name.replace("_", " "))
+        return counts.loc[:, counts.any()].rename_axis(index=None)
+
+    def _origin(self) -> str:
+        return str(self.backbone or f"arrays of {self.shape[1]} columns")
+
+    def _not_empty(self, mask: np.ndarray, columns: Mapping[str, Any]) -> "Embeddings":
+        if not mask.any():
+            asked = listing(f"{column}={value!r}" for column, value in columns.items())
+            raise PdembedError(f"No row is left by {asked}. data.summary() shows what there is.")
+        return self[mask]
+
+    def _refuse_shared_clips(self, other: "Embeddings") -> None:
+        shared = np.zeros(len(other), bool)
+        for number, store in enumerate(other.vectors.stores):
+            if store in self.vectors.stores:
+                mine = self.vectors.rows[self.vectors.store_of == self.vectors.stores.index(store)]
+                shared |= (other.vectors.store_of == number) & np.isin(other.vectors.rows, mine)
+        if "audio_id" in self.meta and "audio_id" in other.meta:
+            known = set(self.meta["audio_id"].dropna().tolist())
+            shared |= np.array([audio in known for audio in other.meta["audio_id"].tolist()], bool)
+        if shared.any():
+            raise PdembedError(
+                f"Both sides of the sum hold the same {shared.sum():,} clips, of "
+                f"{listing(speakers.speaker_names(other.meta[shared]))}. Exclude them from one."
+            )
+
+
+def _array_vectors(by_stat: Mapping[str, Any], n_rows: int) -> Vectors:
+    matrices = {}
+    for stat, given in by_stat.items():
+        if given is None:
+            continue
+        array = np.array(given, dtype=np.float32)
+        if (
+            array.ndim not in (2, 3)
+            or len(array) != n_rows
+            or array.shape != np.shape(by_stat["mean"])
+        ):
+            raise PdembedError(
+                f"The features have shape {array.shape}, but need ({n_rows}, dim): "
+                "a row for each row of meta."
+            )
+        layers = array[:, None] if array.ndim == 2 else array
+        if len(bad := np.flatnonzero(~np.isfinite(layers).all(axis=(1, 2)))):
+            raise PdembedError(
+                f"The features of rows {listing(bad)} hold NaN or infinity. Drop or fill them."
+            )
+        for layer in range(layers.shape[1]):
+            matrices[layer_name(layer, stat)] = layers[:, layer]
+    return Vectors.of(ArrayStore(matrices), np.arange(n_rows))

@@ -1,0 +1,64 @@
+"""Small, balanced samples of a target corpus's speakers."""
+
+import math
+
+import numpy as np
+
+from pdembed.embeddings.dataset import Embeddings
+from pdembed.embeddings.speakers import shuffled_speakers
+from pdembed.errors import PdembedError
+
+
+def calibration_draws(
+    train: Embeddings,
+    fraction: float = 0.1,
+    n_draws: int = 3,
+    *,
+    n_speakers: int | None = None,
+    random_state: int | None = 1337,
+) -> list[Embeddings]:
+    """Draw disjoint groups of speakers, half patients and half controls, with all their clips.
+
+    Parameters
+    ----------
+    train : Embeddings
+        The target's training split. Never draw from data that you will score.
+    fraction : float
+        A draw's share of the labelled speakers: rounded up, then down to an even number, and
+        at least two.
+    n_draws : int
+        How many draws to make. When a class runs out, the last draw is smaller and the list
+        ends there.
+    n_speakers : int, optional
+        A draw's size, rounded down to an even number, in place of ``fraction``.
+    random_state : int
+        With the same seed, the first draw of a larger size holds that of a smaller one.
+
+    Returns
+    -------
+    list of Embeddings
+
+    Raises
+    ------
+    PdembedError
+        If there is no patient or no control to draw.
+    """
+    if not 0 < fraction <= 1:
+        raise PdembedError(f"fraction={fraction} must be above 0 and at most 1; 10% is 0.1.")
+    if n_draws < 1 or (n_speakers is not None and n_speakers < 2):
+        raise PdembedError("A draw needs n_draws >= 1 and n_speakers >= 2: a patient, a control.")
+    labelled = train.meta["label"].notna().to_numpy()
+    speaker, classes = shuffled_speakers(train.groups, train.y, random_state)
+    controls, patients = np.flatnonzero(classes == 0), np.flatnonzero(classes == 1)
+    pairs = min(len(controls), len(patients))
+    if not pairs:
+        raise PdembedError(
+            f"A draw needs both classes, but there are {len(patients)} patients and "
+            f"{len(controls)} controls."
+        )
+    if n_speakers is None:
+        n_speakers = math.ceil(round(fraction * (len(controls) + len(patients)), 9))
+    size = max(n_speakers // 2, 1)
+    in_pairs = np.column_stack([controls[:pairs], patients[:pairs]])
+    starts = range(0, min(n_draws * size, pairs), size)
+    return [train[np.isin(speaker, in_pairs[start : start + size]) & labelled] for start in starts]

@@ -1,0 +1,105 @@
+"""Selecting from, joining to and summarising the table of clips."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pdembed.embeddings.speakers import SPEAKER
+from pdembed.errors import PdembedError, listing
+
+CORE_COLUMNS = ("corpus", "speaker", "visit", "task", "item", "sex", "age", "label", "path")
+SKIPPED_COLUMNS = ("path", "reason", "corpus", "speaker", "task", "label")
+
+
+def require_columns(table: pd.DataFrame, columns: Sequence[str], name: str = "The data") -> None:
+    """Refuse a column that the table lacks, listing those that it has."""
+    if missing := [column for column in columns if column not in table]:
+        raise PdembedError(
+            f"{name} has no column {listing(map(repr, missing))}. "
+            f"Its columns are {listing(table.columns, 40)}."
+        )
+
+
+def matching_rows(meta: pd.DataFrame, wanted: Mapping[str, Any]) -> np.ndarray:
+    """Mark the rows that hold one of the wanted values in every named column."""
+    require_columns(meta, list(wanted))
+    matches = np.ones(len(meta), bool)
+    for column, value in wanted.items():
+        values = list(value) if pd.api.types.is_list_like(value) else [value]
+        codes, present = pd.factorize(meta[column])
+        valid = {value: code for code, value in enumerate(present.tolist())}
+        if unknown := [value for value in values if not pd.isna(value) and value not in valid]:
+            raise PdembedError(
+                f"No row has {column}={listing(map(repr, unknown))}. "
+                f"The values of {column} are {listing(map(repr, valid), 20) or 'all missing'}."
+            )
+        matches &= np.isin(codes, [valid.get(value, -1) for value in values])
+    return matches
+
+
+def joined(meta: pd.DataFrame, table: pd.DataFrame, on: list[str]) -> pd.DataFrame:
+    """Add the table's columns to the rows that match it, filling gaps and overwriting nothing."""
+    require_columns(meta, on)
+    require_columns(table, on, "The table to join")
+    if "corpus" in table and "corpus" not in on:
+        on = ["corpus", *on]
+    table = table.drop_duplicates()
+    if (repeated := table.duplicated(on)).any():
+        raise PdembedError(
+            f"The table to join has several different rows for {_keys(table[repeated], on)}. "
+            "Keep one, or join on more columns."
+        )
+    added = meta[on].merge(table, on=on, how="left", indicator="_matched")
+    matched = meta[added.pop("_matched").to_numpy() == "both"]
+    if matched.empty:
+        raise PdembedError(
+            f"Nothing matches: the table to join has {_keys(table, on)}, "
+            f"and the data has {_keys(meta, on)}."
+        )
+    people = matched.drop_duplicates(list(SPEAKER))
+    if "speaker" in on and "corpus" not in on and (twice := people.duplicated("speaker")).any():
+        raise PdembedError(
+            f"Several corpora have a speaker {_keys(people[twice], ['speaker'])}. "
+            "Give the table to join a corpus column."
+        )
+    result = meta.copy()
+    for column in added.columns.drop(on):
+        new = added[column].set_axis(meta.index)
+        if column in meta and meta[column].notna().any():
+            old = meta[column]
+            if (differs := old.notna() & new.notna() & (old != new)).any():
+                raise PdembedError(
+                    f"The table to join contradicts the data's {column} for "
+                    f"{_keys(meta[differs], on)}. Drop or rename that column in the table."
+                )
+            new = old.where(old.notna(), new)
+        result[column] = new
+    return result
+
+
+def _keys(table: pd.DataFrame, on: list[str]) -> str:
+    rows = table[on].drop_duplicates().itertuples(index=False)
+    return listing("/".join(map(str, row)) for row in rows)
+
+
+def summarise(meta: pd.DataFrame, skipped: pd.DataFrame) -> pd.DataFrame:
+    """Count each corpus's speakers by class and sex, its clips, and its skipped files by class."""
+    people = meta.groupby(list(SPEAKER)).agg(label=("label", "max"), sex=("sex", "first"))
+    people = people.reset_index()
+    counted = {
+        "speakers": people,
+        "patients": people[people["label"] == 1],
+        "controls": people[people["label"] == 0],
+        "unlabelled": people[people["label"].isna()],
+        "female": people[people["sex"] == "F"],
+        "male": people[people["sex"] == "M"],
+        "clips": meta,
+        "vowel_clips": meta.loc[meta["task"] == "vowel", ["corpus"]],
+        "skipped_patient_files": skipped[skipped["label"] == 1],
+        "skipped_control_files": skipped[skipped["label"] == 0],
+        "skipped_unlabelled_files": skipped[skipped["label"].isna()],
+    }
+    counts = pd.DataFrame({name: rows["corpus"].value_counts() for name, rows in counted.items()})
+    return counts.fillna(0).astype(int).sort_index().rename_axis("corpus")

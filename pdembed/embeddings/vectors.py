@@ -1,0 +1,75 @@
+"""Where the vectors of a data set's rows lie. Subsets and sums share them without copying."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+
+def layer_name(layer: int, stat: str) -> str:
+    """Name the matrix that holds one statistic of one layer."""
+    return f"{stat}/{layer}"
+
+
+class Store(Protocol):
+    """Named matrices whose rows line up."""
+
+    def names(self, rows: np.ndarray) -> set[str]:
+        """Name the matrices that hold all of these rows."""
+
+    def read(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """Return a copy of these rows of one matrix."""
+
+
+@dataclass(frozen=True, eq=False)
+class ArrayStore:
+    """A store held in memory."""
+
+    matrices: Mapping[str, np.ndarray]
+
+    def names(self, rows: np.ndarray) -> set[str]:
+        return set(self.matrices)
+
+    def read(self, name: str, rows: np.ndarray) -> np.ndarray:
+        return self.matrices[name][rows]
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """For each row of a data set, its store and its row there."""
+
+    stores: tuple[Store, ...]
+    store_of: np.ndarray
+    rows: np.ndarray
+
+    @classmethod
+    def of(cls, store: Store, rows: np.ndarray) -> Self:
+        return cls((store,), np.zeros(len(rows), np.intp), np.asarray(rows, np.intp))
+
+    def take(self, positions: np.ndarray) -> "Vectors":
+        return Vectors(self.stores, self.store_of[positions], self.rows[positions])
+
+    def __add__(self, other: "Vectors") -> "Vectors":
+        stores = tuple(dict.fromkeys(self.stores + other.stores))
+        renumbered = np.array([stores.index(store) for store in other.stores])[other.store_of]
+        return Vectors(
+            stores, np.append(self.store_of, renumbered), np.append(self.rows, other.rows)
+        )
+
+    def names(self) -> set[str]:
+        return set.intersection(*(store.names(self.rows[own]) for store, own in self._parts()))
+
+    def read(self, name: str) -> np.ndarray:
+        parts = [(own, store.read(name, self.rows[own])) for store, own in self._parts()]
+        first = parts[0][1]
+        if len(parts) == 1:
+            return first
+        joined = np.empty((len(self.rows), first.shape[1]), first.dtype)
+        for own, part in parts:
+            joined[own] = part
+        return joined
+
+    def _parts(self) -> list[tuple[Store, np.ndarray]]:
+        parts = [(store, self.store_of == number) for number, store in enumerate(self.stores)]
+        return [part for part in parts if part[1].any()] or parts[:1]
