@@ -1,0 +1,170 @@
+"""Open an audio file of any supported format as a stream of sample blocks."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdembed.errors import PdembedError, import_extra
+
+MAX_HOURS = 3
+MIN_RATE, MAX_RATE = 1_000, 768_000
+
+_BLOCK_VALUES = 1 << 18
+# Naming the container stops FFmpeg from probing, and so from following a playlist.
+_PHONE_CONTAINERS = {
+    "mov": rb"....ftyp",
+    "amr": rb"#!AMR",
+    "matroska": rb"\x1a\x45\xdf\xa3",
+    "asf": rb"\x30\x26\xb2\x75",
+    "aac": rb"\xff[\xf0\xf1\xf8\xf9]",
+}
+# libsndfile reads a cut-off WAV, AIFF or AU without complaint, and says so only in its log.
+_SHORT_DATA = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+# What recorders that write to a pipe put where the length belongs.
+_UNKNOWN_SIZES = (0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x80000000)
+
+
+class UnusableAudio(PdembedError):
+    """A recording gives no clip. The message is a short reason, and never holds the path."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """An audio file whose header has been read."""
+
+    rate: int
+    channels: int
+    frames: int  # as the header claims; 0 if it does not say
+    blocks: Callable[[], Iterator[np.ndarray]]  # float32 (frames, channels), from the start
+
+
+def open_source(path: Path) -> Source:
+    """Read a file's header. The format is told from the content, not from the name."""
+    if not path.is_file():
+        raise UnusableAudio("not a file" if path.exists() else "file not found")
+    with path.open("rb") as file:
+        magic = file.read(12)
+    if not magic:
+        raise UnusableAudio("empty file")
+    container = next((k for k, v in _PHONE_CONTAINERS.items() if re.match(v, magic, re.S)), None)
+    if container:
+        source = _open_phone(path, container)
+    elif magic.startswith(b"FORMDS16"):
+        source = _open_nsp(path)
+    else:
+        source = _open_soundfile(path)
+    check_duration(source.frames / max(source.rate, 1))
+    if not MIN_RATE <= source.rate <= MAX_RATE:
+        raise UnusableAudio(
+            f"sample rate of {source.rate:,} Hz is outside the limits of "
+            f"{MIN_RATE:,} to {MAX_RATE:,} Hz"
+        )
+    return source
+
+
+def check_duration(seconds: float) -> None:
+    """Refuse a length past the limit."""
+    if seconds > MAX_HOURS * 3600:
+        raise UnusableAudio(
+            f"too long: claims {seconds / 3600:,.1f} hours, and the limit is {MAX_HOURS} hours"
+        )
+
+
+def _truncated(share: float) -> UnusableAudio:
+    return UnusableAudio(
+        f"truncated: holds {int(100 * share)}% of the audio that its header claims"
+    )
+
+
+def _open_soundfile(path: Path) -> Source:
+    import soundfile
+
+    try:
+        info = soundfile.info(path)
+    except (soundfile.SoundFileError, TypeError):  # TypeError: a headerless file named .raw
+        raise UnusableAudio("not audio, or in a format that cannot be read") from None
+    if sizes := _SHORT_DATA.search(info.extra_info):
+        claimed, held = map(int, sizes.groups())
+        if claimed not in _UNKNOWN_SIZES and held < claimed - 1:  # less a pad byte
+            check_duration(info.duration * claimed / max(held, 1))
+            raise _truncated(held / claimed)
+
+    def blocks() -> Iterator[np.ndarray]:
+        read, size = 0, _BLOCK_VALUES // info.channels
+        try:
+            with soundfile.SoundFile(path) as file:
+                while len(block := file.read(size, dtype="float32", always_2d=True)):
+                    read += len(block)
+                    yield block
+        except soundfile.SoundFileError:
+            raise UnusableAudio("truncated or damaged: decoding failed") from None
+        # An MP3's length can be an estimate.
+        if read < info.frames * (0.9 if info.format == "MP3" else 1):
+            raise _truncated(read / info.frames)
+
+    return Source(info.samplerate, info.channels, info.frames, blocks)
+
+
+def _open_nsp(path: Path) -> Source:
+    import nspfile
+
+    try:
+        # Channel B, where there is one, is usually the electroglottograph.
+        rate, samples = nspfile.read(str(path), channels="a")[:2]
+    except (ValueError, RuntimeError, MemoryError):
+        raise UnusableAudio("truncated or damaged NSP file") from None
+
+    def blocks() -> Iterator[np.ndarray]:
+        for start in range(0, len(samples), _BLOCK_VALUES):
+            yield samples[start : start + _BLOCK_VALUES] / np.float32(32768)
+
+    return Source(rate, 1, len(samples), blocks)
+
+
+def _open_phone(path: Path, container: str) -> Source:
+    try:
+        av = import_extra("av", "phone", "This format")
+    except PdembedError as error:
+        raise UnusableAudio(str(error)) from None
+
+    def decoded() -> Iterator[tuple[Any, Any]]:
+        try:
+            with path.open("rb") as raw, av.open(raw, format=container) as file:
+                if not file.streams.audio:
+                    raise UnusableAudio("holds no audio track")
+                stream = file.streams.audio[0]
+                for frame in file.decode(stream):
+                    yield stream, frame
+        except av.FFmpegError:
+            raise UnusableAudio("truncated or damaged: decoding failed") from None
+
+    for stream, first in decoded():
+        rate, layout = first.sample_rate, first.layout
+        # Only MP4 states its length; for the others FFmpeg estimates one.
+        stated = container == "mov" and stream.duration
+        frames = int(stream.duration * stream.time_base * rate) if stated else 0
+        break
+    else:
+        raise UnusableAudio("holds no samples")
+
+    def blocks() -> Iterator[np.ndarray]:
+        to_float = av.AudioResampler("fltp", layout, rate, frame_size=1 << 15)
+        read = 0
+        try:
+            for _, frame in chain(decoded(), [(None, None)]):  # None flushes
+                for block in to_float.resample(frame):
+                    read += block.samples
+                    yield block.to_ndarray().T
+        except UnusableAudio:
+            raise
+        except ValueError:
+            raise UnusableAudio("its rate or channels change midway") from None
+        if read < frames - rate // 4:  # less the codec's priming samples
+            raise _truncated(read / frames)
+
+    return Source(rate, layout.nb_channels, frames, blocks)

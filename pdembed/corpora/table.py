@@ -1,0 +1,240 @@
+"""Join folders, manifests and DataFrames into one validated table."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pdembed.corpora.cells import cell_text, inferred, map_text, text_column
+from pdembed.corpora.discover import Found, discover
+from pdembed.corpora.files import absolute, resolve
+from pdembed.corpora.folders import SpeakerRule, speaker_columns
+from pdembed.corpora.headers import STANDARD, header_words, with_standard_names
+from pdembed.corpora.ipvs import locate
+from pdembed.corpora.problems import Problems, quoted
+from pdembed.corpora.recipes import RECIPES
+from pdembed.corpora.sheets import read_sheet
+from pdembed.corpora.values import clean_values, find_contradictions
+from pdembed.errors import PdembedError, listing
+
+Source = str | PathLike[str] | pd.DataFrame
+
+UNNAMED_CORPUS = "corpus"
+UNNAMED_TASK = "unspecified"
+
+
+def read_corpus(
+    source: Source | Sequence[Source],
+    *,
+    corpus: str | None = None,
+    columns: Mapping[str, str | None] | None = None,
+    labels: Mapping[Any, Any] | None = None,
+    sex: Mapping[Any, Any] | None = None,
+    sheet: str | int | None = None,
+    speaker: SpeakerRule | None = None,
+    task: str | None = None,
+) -> pd.DataFrame:
+    """Read corpora into one validated table, to inspect, edit and pass to `extract`.
+
+    No audio is decoded, and the cap on clips is not yet applied. The result can be read again,
+    also after it is edited, joined or saved as CSV.
+
+    Parameters
+    ----------
+    source : path, DataFrame, or a list of them
+        A published corpus's folder; a manifest (CSV, TSV or Excel) or the folder of one named
+        ``manifest``; or a folder that holds ``PD/`` and ``HC/``. Paths in a manifest are relative
+        to it, and those in a DataFrame to the working directory.
+    corpus : str, optional
+        The corpus's name. By default it is the ``corpus`` column, the published corpus's name,
+        the manifest's stem (its folder's name for ``manifest`` and ``metadata``), or ``"corpus"``
+        for a DataFrame.
+    columns : mapping, optional
+        Which header is which, as in ``{"speaker": "Code"}``. ``{"label": None}`` reads no labels.
+    labels : mapping, optional
+        What a manifest's labels mean, as in ``{"MSA": None, 2: 1, 1: 0}``: 1 is a patient, 0 a
+        control and None unlabelled.
+    sex : mapping, optional
+        What a manifest's sexes mean, as in ``{0: "F", 1: "M"}``.
+    sheet : str or int, optional
+        A workbook's sheet, by name or from 0. Needed only if several hold a table.
+    speaker : {"folder", "file"}, regular expression or callable, optional
+        How to get the speaker from a path, where the source has no speakers: the folder that
+        holds the file (the first below ``PD/`` or ``HC/``); the file's stem; an expression's first
+        group, or its groups named ``speaker``, ``visit``, ``task`` and ``item``; or a function of
+        the file's `Path`.
+    task : str, optional
+        The task of rows that have none. Otherwise it is ``"unspecified"``, which is cut and
+        scored as running speech: pass ``"vowel"`` for sustained vowels.
+
+    Returns
+    -------
+    DataFrame
+        A row per recording: ``corpus, speaker, visit, task, item, sex, age, label, path, recipe``,
+        then the source's other columns. ``age`` and ``label`` are floats, and the rest text.
+        ``path`` is absolute, and ``recipe`` names the corpus's clip recipe.
+
+    Raises
+    ------
+    PdembedError
+        If a source is not recognised, or is ambiguous or contradictory. One message lists the rows.
+    """
+    sources = list(source) if isinstance(source, list | tuple) else [source]
+    if not sources:
+        raise PdembedError("There is nothing to read: the list of sources is empty.")
+    if not isinstance(columns, Mapping | None):
+        raise PdembedError("columns= takes a dict, as in columns={'speaker': 'Code'}.")
+    if corpus is not None and not (isinstance(corpus, str) and cell_text(corpus)):
+        raise PdembedError(f"corpus= takes one name, not {corpus!r}.")
+
+    tables = {}
+    for number, each in enumerate(sources, 1):
+        found = _found(each, speaker)
+        title = found.title if len(sources) == 1 else f"{found.title} (source {number})"
+        if found.table is not None and found.published:
+            table, maps = found.table, {}
+        else:
+            table = _manifest(found, title, columns, sheet, speaker)
+            maps = {"labels": labels, "sex": sex}
+        table = _with_corpus(table, corpus, found.name, title)
+        tables[title] = _validated(table, found, title, task, maps)
+    if len(tables) == 1:
+        return tables[title].reset_index(drop=True)
+
+    table = pd.concat(tables.values())
+    rows = [
+        f"{row} of source {n}" for n, part in enumerate(tables.values(), 1) for row in part.index
+    ]
+    return _consistent(table, Problems("The list of sources", pd.Index(rows))).reset_index(
+        drop=True
+    )
+
+
+def _found(source: Any, speaker: SpeakerRule | None) -> Found:
+    if isinstance(source, pd.DataFrame):
+        named = [name for name in source.index.names if name and name not in source.columns]
+        table = source.reset_index(named) if named else source
+        return Found("The table", UNNAMED_CORPUS, Path.cwd(), table)
+    if not isinstance(source, str | PathLike):
+        raise PdembedError(
+            f"A source is a folder, a manifest or a DataFrame, not a {type(source).__name__}."
+        )
+    return discover(absolute(source), speaker)
+
+
+def _manifest(
+    found: Found,
+    title: str,
+    columns: Mapping[str, str | None] | None,
+    sheet: str | int | None,
+    speaker: SpeakerRule | None,
+) -> pd.DataFrame:
+    table = found.table
+    if table is None:
+        table = read_sheet(Path(found.title), header_words(columns), sheet=sheet)
+    table = with_standard_names(table.dropna(how="all"), columns, title)
+    # What read_csv makes of the index that to_csv wrote.
+    table = table.drop(columns="Unnamed: 0", errors="ignore")
+    if "path" in table and "speaker" not in table and speaker is not None:
+        paths = [Path(cell_text(path).replace("\\", "/")) for path in table["path"]]
+        parts = speaker_columns(paths, [found.base] * len(paths), speaker, nearest=True)
+        table = table.assign(**{name: v for name, v in parts.items() if name not in table})
+    advice = {
+        "path": "Name the column of audio files, as in columns={'path': 'Sound'}.",
+        "speaker": "Name it, as in columns={'speaker': 'ID'}, or say how to get the speaker from "
+        "a path with speaker=. If each file is another person, pass speaker='file'.",
+    }
+    if lacking := [name for name in advice if name not in table]:
+        raise PdembedError(
+            f"{title} has no {' column and no '.join(lacking)} column among "
+            f"{quoted(table.columns) or 'its headers'}. {' '.join(advice[n] for n in lacking)}"
+        )
+    return table
+
+
+def _with_corpus(table: pd.DataFrame, corpus: str | None, default: str, title: str) -> pd.DataFrame:
+    names = map_text(table["corpus"]).dropna().unique() if "corpus" in table else []
+    if corpus is not None and len(names) > 1:
+        raise PdembedError(
+            f"{title} holds the corpora {quoted(names)}, and corpus={corpus!r} would mix their "
+            "speakers. Leave it out, or edit the 'corpus' column."
+        )
+    if corpus is None and len(names):
+        return table
+    return table.assign(corpus=corpus or default)
+
+
+def _validated(
+    table: pd.DataFrame, found: Found, title: str, task: str | None, maps: dict[str, Any]
+) -> pd.DataFrame:
+    if table.empty:
+        raise PdembedError(f"{title} lists no recordings.")
+    others = [name for name in table if name not in STANDARD]
+    table = table.reindex(columns=[*STANDARD, *others])
+    problems = Problems(title, table.index)
+    table = clean_values(table, problems, **maps)
+    fallback = clean_values(pd.DataFrame({"task": [task]}), problems)["task"].dropna()
+    table["task"] = text_column(
+        table["task"].where(table["task"].notna(), next(iter(fallback), UNNAMED_TASK)), table.index
+    )
+    table["recipe"] = map_text(table["recipe"], lambda text: text.lower() or None)
+    table["path"] = _paths(table, found.base, problems)
+    for name in others:
+        if name != "split":
+            table[name] = inferred(table[name])
+    return _consistent(table, problems)
+
+
+def _paths(table: pd.DataFrame, base: Path, problems: Problems) -> pd.Series:
+    written = [cell_text(path) for path in table["path"].tolist()]
+    blank = np.array([not path for path in written])
+    problems.add("no path", blank, "Give every row an audio file, or delete the row.")
+    paths, found = resolve(written, base)
+    missing = ~np.array(found) & ~blank
+    # A pseudonymous path is not on disk, but stands for a file that is.
+    absent = [paths[row] for row in np.flatnonzero(missing)]
+    missing[missing] = [real == path for real, path in zip(locate(absent), absent, strict=True)]
+    corpus = pd.factorize(table["corpus"])[0] + 1
+    missing &= (np.bincount(corpus, missing) > np.bincount(corpus) / 2)[corpus]
+    if missing.any():
+        problems.add(
+            f"most files are missing, such as {paths[missing.argmax()]!r},",
+            missing,
+            f"Relative paths start from {base}: correct them, or move the recordings.",
+        )
+    return text_column(paths, table.index).mask(blank)
+
+
+def _consistent(table: pd.DataFrame, problems: Problems) -> pd.DataFrame:
+    """Check what spans rows, settle each corpus's recipe, and drop rows that only repeat."""
+    find_contradictions(table, problems)
+    rows, table = table.index, table.reset_index(drop=True)
+
+    unknown = table["recipe"].notna() & ~table["recipe"].isin(list(RECIPES))
+    problems.add(
+        f"unknown recipe {quoted(table['recipe'][unknown].unique())}",
+        unknown,
+        f"Use one of {listing(RECIPES, 20)}, or give the column another name.",
+    )
+    recipes = table["recipe"].groupby(table["corpus"].fillna(""))
+    first = recipes.transform("first")
+    problems.add(
+        "a second recipe for one corpus",
+        table["recipe"].notna() & (table["recipe"] != first),
+        "Give a corpus one recipe, or two corpora two names.",
+    )
+    table["recipe"] = map_text(first, lambda text: text or "default")
+
+    shared = table[table.duplicated(["corpus", "path"], keep=False) & table["path"].notna()]
+    repeats = shared.index[shared.astype(str).duplicated()]
+    differing = shared.drop(repeats).duplicated(["corpus", "path"], keep=False)
+    problems.add(
+        "one file listed with different values",
+        table.index.isin(differing.index[differing]),
+        "Keep one row for each file.",
+    )
+    problems.raise_any()
+    return table.set_axis(rows)[~table.index.isin(repeats)]

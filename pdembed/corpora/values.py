@@ -1,0 +1,238 @@
+"""Give labels, sexes, ages, tasks and splits one spelling, and find contradictions."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pdembed.corpora.cells import (
+    MISSING,
+    cell_text,
+    distinct,
+    map_text,
+    name_of,
+    text_column,
+    word_of,
+)
+from pdembed.corpora.problems import Problems, quoted
+from pdembed.errors import PdembedError
+
+MAX_AGE = 120
+
+
+def _vocabulary(words: Mapping[Any, str]) -> dict[str, Any]:
+    return {word: meaning for meaning, spellings in words.items() for word in spellings.split()}
+
+
+LABEL_WORDS = _vocabulary(
+    {
+        1.0: "1 true yes pd pwpd pwp patient patients case positive pathological "
+        "parkinson parkinsons parkinsondisease parkinsonsdisease",
+        0.0: "0 false no hc control controls ctrl healthy healthycontrol healthycontrols negative "
+        "normal nonpd nopd",
+    }
+)
+_SEXES = _vocabulary(
+    {
+        "F": "f w female woman women weiblich femme mujer femenino femmina",
+        "M": "m male man men mannlich homme hombre masculino maschio",
+    }
+)
+_TASKS = _vocabulary(
+    {
+        "vowel": "vowel vowels sustainedvowel sustainedvowels sustainedphonation phonation",
+        "read": "read reading readtext readspeech",
+        "spontaneous": "spontaneous spontaneousspeech",
+        "ddk": "ddk pataka diadochokinesis diadochokinetic",
+    }
+)
+_SPLITS = _vocabulary(
+    {
+        "train": "train training",
+        "validation": "validation val valid dev development",
+        "test": "test testing",
+    }
+)
+_AGE = re.compile(r"([0-9]+(?:[.,][0-9]*)?)\s*(?:y|yo|yrs?|years?(?: old)?)?\.?", re.IGNORECASE)
+_CODE = re.compile(r"([-+]?[0-9]+)(?:[.,]0*)?")
+
+
+def normalise_meta(
+    table: pd.DataFrame,
+    *,
+    labels: Mapping[Any, Any] | None = None,
+    sex: Mapping[Any, Any] | None = None,
+) -> pd.DataFrame:
+    """Clean a table's values as `read_corpus` does, without needing paths.
+
+    Parameters
+    ----------
+    table : DataFrame
+        Whichever of ``corpus, speaker, visit, task, item, sex, age, label, split`` it has are
+        cleaned. Its other columns, its index and its order are kept.
+    labels, sex : mapping, optional
+        As in `read_corpus`.
+
+    Returns
+    -------
+    DataFrame
+        A new table.
+
+    Raises
+    ------
+    PdembedError
+        One message that lists the rows of every unknown value and contradiction.
+    """
+    problems = Problems("The table", table.index)
+    table = clean_values(table, problems, labels=labels, sex=sex)
+    find_contradictions(table, problems)
+    problems.raise_any()
+    return table
+
+
+def clean_values(
+    table: pd.DataFrame,
+    problems: Problems,
+    *,
+    labels: Mapping[Any, Any] | None = None,
+    sex: Mapping[Any, Any] | None = None,
+) -> pd.DataFrame:
+    """Return the table with one spelling for each value, noting those that are not understood."""
+    if table.columns.has_duplicates:
+        twice = table.columns[table.columns.duplicated()].unique()
+        raise PdembedError(f"{problems.source} has two columns named {quoted(twice)}. Rename one.")
+    table = table.copy(deep=False)
+    names: dict[str, Callable[[str], str | None]] = {
+        "corpus": name_of,
+        "speaker": name_of,
+        "visit": lambda text: None if text.lower() in MISSING else name_of(text),
+        "task": _task,
+        "item": name_of,
+    }
+    for name, convert in names.items():
+        if name in table:
+            table[name] = map_text(table[name], convert)
+    for name in ("corpus", "speaker"):
+        if name in table:
+            problems.add(f"no {name}", table[name].isna(), f"Give every row a {name}.")
+
+    coded: dict[str, tuple[Callable[[str], Any], str]] = {
+        "label": (
+            _lookup(LABEL_WORDS, labels, "labels", "1 (patient), 0 (control)"),
+            "Say what each means with labels=, as in labels={{{!r}: 1}}: 1 is a patient, 0 a "
+            "control and None unlabelled.",
+        ),
+        "sex": (
+            _lookup(_SEXES, sex, "sex", "'F', 'M'"),
+            "Say what each means with sex=, as in sex={{{!r}: 'F'}}: 'F', 'M' or None.",
+        ),
+        "age": (_age, f"Give ages in years, from 0 to {MAX_AGE}, or leave them blank."),
+        "split": (
+            _lookup(_SPLITS, None, "split", ""),
+            "Use train, validation or test, or give the column another name.",
+        ),
+    }
+    for name, (meaning_of, advice) in coded.items():
+        if name in table:
+            values = _decoded(table[name], meaning_of, advice, problems)
+            numeric = name in ("label", "age")
+            table[name] = values.astype(float) if numeric else text_column(values, table.index)
+    return table
+
+
+def find_contradictions(table: pd.DataFrame, problems: Problems) -> None:
+    """Note speakers with two labels in a visit, two sexes, two splits or two spellings."""
+    if "speaker" not in table or table.empty:
+        return
+    rows = table.reset_index(drop=True)
+    codes, names = pd.factorize(rows["speaker"])
+    corpus = pd.factorize(rows["corpus"])[0] if "corpus" in rows else 0
+    speaker = _paired(corpus, codes)
+
+    def check(group: np.ndarray, column: str, what: str, advice: str) -> None:
+        if column in rows:
+            torn = _varies(group, pd.factorize(rows[column])[0]) & (codes >= 0)
+            problems.add(f"{what} ({quoted(rows['speaker'][torn].unique())})", torn, advice)
+
+    visit = _paired(speaker, pd.factorize(rows["visit"])[0]) if "visit" in rows else speaker
+    check(
+        visit,
+        "label",
+        "a speaker with two labels",
+        "Correct the labels; or give two people two ids; or, if a diagnosis changed, say which "
+        "visit each row is from in a 'visit' column.",
+    )
+    check(speaker, "sex", "a speaker with two sexes", "Correct them, or give two people two ids.")
+    check(speaker, "split", "a speaker in two splits", "Keep each speaker's rows in one split.")
+    folded = pd.factorize(np.array([*(name.casefold() for name in names.tolist()), ""], object))[0]
+    check(
+        _paired(corpus, folded[codes]),
+        "speaker",
+        "speaker ids that differ only in letter case",
+        "Spell one person one way, and give two people plainly different ids.",
+    )
+
+
+def _paired(first: np.ndarray | int, second: np.ndarray) -> np.ndarray:
+    return pd.factorize((first + 1) * (int(second.max()) + 2) + second + 1)[0]
+
+
+def _varies(group: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Mark the rows that have a value, in groups that have more than one."""
+    known = codes >= 0
+    one = np.zeros(group.max() + 1, codes.dtype)
+    one[group[known]] = codes[known]
+    return known & np.isin(group, group[known & (codes != one[group])])
+
+
+def _decoded(
+    column: pd.Series, meaning_of: Callable[[str], Any], advice: str, problems: Problems
+) -> np.ndarray:
+    codes, texts = distinct(column)
+    meanings = np.full(len(texts), None, object)
+    unknown = {}
+    for code, text in enumerate(texts):
+        try:
+            meanings[code] = meaning_of(text)
+        except KeyError:
+            unknown[code] = text
+    if unknown:
+        shown = list(dict.fromkeys(unknown.values()))
+        where = np.isin(codes, list(unknown))
+        problems.add(f"unknown {column.name} {quoted(shown)}", where, advice.format(shown[0][:120]))
+    return meanings[codes]
+
+
+def _key(value: Any) -> str:
+    """Spell a category so that 1, "1" and "1,0" agree, while -1, 0.1 and "PD?" stay apart."""
+    text = cell_text(value).casefold()
+    if code := _CODE.fullmatch(text):
+        return str(int(code[1][:20]))
+    return text if text in MISSING or re.search(r"[0-9?+]|-$", text) else word_of(text) or text
+
+
+def _lookup(
+    vocabulary: dict[str, Any], mapping: Mapping[Any, Any] | None, option: str, allowed: str
+) -> Callable[[str], Any]:
+    known = dict.fromkeys(MISSING) | vocabulary
+    if not isinstance(mapping, Mapping | None):
+        raise PdembedError(f"{option}= takes a dict from the table's values to {allowed} or None.")
+    if wrong := [meaning for meaning in (mapping or {}).values() if _key(meaning) not in known]:
+        raise PdembedError(f"{option}= maps to {quoted(wrong)}. Map to {allowed} or None.")
+    known |= {_key(value): known[_key(meaning)] for value, meaning in (mapping or {}).items()}
+    return lambda text: known[_key(text)]
+
+
+def _age(text: str) -> float | None:
+    if text.lower() in MISSING or text.lower() == "none":
+        return None
+    match = _AGE.fullmatch(text)
+    if not match or (age := float(match[1].replace(",", "."))) > MAX_AGE:
+        raise KeyError(text)
+    return age
+
+
+def _task(text: str) -> str | None:
+    return None if text.lower() in MISSING else _TASKS.get(word_of(text), name_of(text.lower()))
