@@ -9,3 +9,6 @@ from .errors import LeakError as LeakError
 from .errors import PdembedError as PdembedError
 
 __version__: str
+from .heads import HeadClassifier as HeadClassifier
+from .heads import PaperHeadClassifier as PaperHeadClassifier
+from .heads import load_model as load_model

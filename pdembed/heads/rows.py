@@ -1,0 +1,132 @@
+"""`Rows`: checked input in the one form that every head's hooks receive."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pdembed.embeddings import Embeddings
+from pdembed.embeddings.speakers import SPEAKER, hash_rows
+from pdembed.embeddings.vectors import ArrayStore, Vectors, layer_name
+from pdembed.errors import PdembedError, listing
+
+ROUTES = ("vowel", "other")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Some rows of an `Embeddings`, or of a plain array.
+
+    Attributes
+    ----------
+    source : Embeddings or None
+        Where the rows came from; None for a plain array, which is layer 0's mean.
+    positions : ndarray
+        The rows' numbers in their source.
+    y : ndarray
+        1 for a patient and 0 for a control; -1 where labels are not read.
+    route : ndarray
+        Each row's index in `ROUTES`, by its task. An array's rows are all "other".
+    corpus : ndarray
+        Each row's index in ``corpora``.
+    corpora : tuple of str
+        The source's corpora, sorted. An array has one, without a name.
+    """
+
+    source: Embeddings | None
+    vectors: Vectors
+    positions: np.ndarray
+    y: np.ndarray
+    route: np.ndarray
+    corpus: np.ndarray
+    corpora: tuple[str, ...]
+
+    @classmethod
+    def of(cls, X: Embeddings | np.ndarray, y: np.ndarray | None = None) -> "Rows":
+        positions = np.arange(len(X))
+        y = np.full(len(X), -1) if y is None else y
+        if isinstance(X, Embeddings):
+            corpus, names = pd.factorize(np.asarray(X.meta["corpus"], dtype=object), sort=True)
+            route = (X.meta["task"] != "vowel").to_numpy(np.intp)
+            return cls(X, X.vectors, positions, y, route, corpus, tuple(map(str, names)))
+        vectors = Vectors.of(ArrayStore({layer_name(0, "mean"): X}), positions)
+        return cls(None, vectors, positions, y, np.ones_like(y), np.zeros_like(y), ("",))
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: np.ndarray) -> "Rows":
+        columns = {
+            name: getattr(self, name)[rows] for name in ("positions", "y", "route", "corpus")
+        }
+        return replace(self, vectors=self.vectors.take(rows), **columns)
+
+    def on(self, route: str) -> "Rows":
+        """Keep the rows whose task belongs to this head."""
+        return self[self.route == ROUTES.index(route)]
+
+    def speakers(self) -> np.ndarray:
+        """Name each row's speaker by a ``uint64``. An array's rows each have their own."""
+        if self.source is None:
+            return self.positions.astype(np.uint64)
+        return hash_rows(self.source.meta, SPEAKER)[self.positions]
+
+    def features(self, layers: Sequence[int], stats: Sequence[str]) -> np.ndarray:
+        """Average the layers and join the stats: a new ``float32`` array, ``(n, stats * dim)``."""
+        stored = self.vectors.names()
+        blocks = []
+        for stat in stats:
+            for layer in layers:
+                if self.source is not None and layer_name(layer, stat) not in stored:
+                    self.source.features(layer, stat)  # Raises, saying what there is.
+            total = self.vectors.read(layer_name(layers[0], stat))
+            for layer in layers[1:]:
+                total += self.vectors.read(layer_name(layer, stat))
+            if len(layers) > 1:
+                total /= len(layers)
+            blocks.append(total)
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+
+    @property
+    def stored_layers(self) -> tuple[int, ...]:
+        return (0,) if self.source is None else self.source.layers
+
+    @property
+    def stored_stats(self) -> tuple[str, ...]:
+        return ("mean",) if self.source is None else self.source.stats
+
+    @property
+    def last_layer(self) -> int:
+        """The backbone's output, whether or not it is stored."""
+        if self.source is not None and self.source.backbone:
+            return self.source.backbone.n_layers
+        return self.stored_layers[-1]
+
+    def choose_layers(self, asked: Any, default: Sequence[int]) -> tuple[int, ...]:
+        """Check a head's ``layers=``. A plain array has no layers to choose from."""
+        if self.source is None:
+            return (0,)
+        given = _as_list(default if asked is None else asked)
+        if not given or not all(isinstance(layer, int | np.integer) for layer in given):
+            raise PdembedError(
+                f"layers={asked!r} must be a layer's number or a list of them. "
+                f"These clips have layers {listing(self.stored_layers, 50) or 'in no common set'}."
+            )
+        return tuple(sorted({int(layer + (self.last_layer + 1) * (layer < 0)) for layer in given}))
+
+    def choose_stats(self, asked: Any, default: Sequence[str]) -> tuple[str, ...]:
+        """Check a head's ``stats=``. A plain array has no stats to choose from."""
+        if self.source is None:
+            return ("mean",)
+        given = _as_list(default if asked is None else asked)
+        if not given or any(stat not in self.stored_stats for stat in given):
+            raise PdembedError(
+                f"stats={asked!r} must be one or more of {listing(map(repr, self.stored_stats))}."
+            )
+        return tuple(stat for stat in self.stored_stats if stat in given)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if pd.api.types.is_list_like(value) else [value]
