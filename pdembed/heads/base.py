@@ -152,7 +152,7 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
             )
         for corpus in rows.corpora:
             used, given = self.recipes_.get(corpus), rows.source.recipes.get(corpus)
-            if used and given and used != given:
+            if used and given and used.cut_settings() != given.cut_settings():
                 notes.append(
                     f"The clips of {corpus} were cut with another recipe than in training."
                 )

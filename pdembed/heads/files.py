@@ -48,7 +48,7 @@ def save_model(head: "Head", path: str | PathLike[str]) -> None:
         "n_features_in_": head.n_features_in_,
         "feature_names_in_": getattr(head, "feature_names_in_", None),
         "backbone_": head.backbone_ and asdict(head.backbone_),
-        "recipes_": {corpus: asdict(recipe) for corpus, recipe in head.recipes_.items()},
+        "recipes_": {corpus: recipe.to_dict() for corpus, recipe in head.recipes_.items()},
     } | {key: getattr(head, key) for key in _TUPLES}
     text = json.dumps(header, default=lambda value: np.asarray(value).tolist())
     arrays: dict[str, Any] = {HEADER: np.frombuffer(text.encode(), np.uint8)}
@@ -121,7 +121,9 @@ def _restored(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Head":
     if header["feature_names_in_"]:
         head.feature_names_in_ = np.array(header["feature_names_in_"], object)
     head.backbone_ = header["backbone_"] and BackboneIdentity(**header["backbone_"])
-    head.recipes_ = {corpus: _recipe(own) for corpus, own in header["recipes_"].items()}
+    head.recipes_ = {
+        corpus: pdembed.ClipRecipe.from_dict(own) for corpus, own in header["recipes_"].items()
+    }
     head.hashes_ = {role: arrays[f"hashes/{role}"] for role in ("train", "validation", "adapt")}
     head.weights_ = {
         key.removeprefix("weights/"): array
@@ -129,8 +131,3 @@ def _restored(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Head":
         if key.startswith("weights/")
     }
     return head
-
-
-def _recipe(settings: dict[str, Any]) -> "pdembed.ClipRecipe":
-    lists = {key: tuple(value) for key, value in settings.items() if isinstance(value, list)}
-    return pdembed.ClipRecipe(**settings | lists)

@@ -13,6 +13,7 @@ from pdembed.embeddings.vectors import ArrayStore, Vectors, layer_name
 from pdembed.errors import PdembedError, listing
 
 ROUTES = ("vowel", "other")
+EARLY_LAYERS = (1, 2, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,14 @@ class Rows:
         if self.source is not None and self.source.backbone:
             return self.source.backbone.n_layers
         return self.stored_layers[-1]
+
+    def default_layers(self) -> tuple[int, ...]:
+        """Return the stored ones of the early layers, or else the nearest that is stored."""
+        stored = self.stored_layers
+        if not stored:
+            raise PdembedError("These clips have no layer in common. Extract them with one set.")
+        early = tuple(layer for layer in stored if layer in EARLY_LAYERS)
+        return early or (min(stored, key=lambda layer: abs(layer - np.mean(EARLY_LAYERS))),)
 
     def choose_layers(self, asked: Any, default: Sequence[int]) -> tuple[int, ...]:
         """Check a head's ``layers=``. A plain array has no layers to choose from."""
