@@ -12,3 +12,7 @@ __version__: str
 from .heads import HeadClassifier as HeadClassifier
 from .heads import PaperHeadClassifier as PaperHeadClassifier
 from .heads import load_model as load_model
+from .evaluation.comparison import compare as compare
+from .evaluation.fairness import threshold_sweep as threshold_sweep
+from .studies.scoring import cross_evaluate as cross_evaluate
+from .studies.scoring import evaluate as evaluate

@@ -15,3 +15,53 @@ def auroc(y: ArrayLike, scores: ArrayLike) -> float:
         return np.nan
     below = controls.searchsorted(patients, "left") + controls.searchsorted(patients, "right")
     return float(below.sum() / (2 * len(patients) * len(controls)))
+
+
+# The functions below take ``weights`` of shape (n, rounds), a column per bootstrap round, and
+# return a value per round.
+
+
+def weighted_wins(y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sum the patient-control pairs that the patient wins, a tie counting half."""
+    controls = np.flatnonzero(y == 0)
+    controls = controls[np.argsort(scores[controls])]
+    below = _running_sum(weights[controls])
+    left, right = (scores[controls].searchsorted(scores[y == 1], s) for s in ("left", "right"))
+    return np.einsum("ij,ij->j", weights[y == 1], below[left] + below[right]) / 2
+
+
+def weighted_pairs(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Sum the patient-control pairs."""
+    patients, controls = np.array([y == 1, y == 0], weights.dtype) @ weights
+    return patients * controls
+
+
+def weighted_auroc(y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the area under the ROC curve."""
+    return weighted_wins(y, scores, weights) / weighted_pairs(y, weights)
+
+
+def weighted_average_precision(
+    y: np.ndarray, scores: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return the mean, over patients, of the precision at each one's score."""
+    order = np.argsort(-scores)
+    patients = order[y[order] == 1]
+    called, caught = (
+        _running_sum(weights[rows])[(-scores[rows]).searchsorted(-scores[patients], "right")]
+        for rows in (order, patients)
+    )
+    precision = caught / np.maximum(called, np.finfo(weights.dtype).tiny)
+    return np.einsum("ij,ij->j", weights[patients], precision) / weights[patients].sum(axis=0)
+
+
+def weighted_mean(values: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return the mean of the values in the rows that a mask marks."""
+    total, count = np.array([values * rows, rows], weights.dtype) @ weights
+    return total / count
+
+
+def _running_sum(weights: np.ndarray) -> np.ndarray:
+    sums = np.zeros((len(weights) + 1, weights.shape[1]), weights.dtype)
+    np.cumsum(weights, axis=0, out=sums[1:])
+    return sums

@@ -1,0 +1,185 @@
+"""95% intervals from a bootstrap over speakers.
+
+Percentiles of a bootstrap are too narrow with few speakers, and have no width when every patient
+is caught. So the rounds give only a variance. It says how many independent trials the data are
+worth, and the interval is Wilson's for that many.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from pdembed.errors import PdembedError
+from pdembed.evaluation import metrics
+from pdembed.evaluation.scored import Scored
+from pdembed.report.text import with_interval
+
+METRICS = ("auroc", "average_precision", "sensitivity", "specificity", "brier")
+RANKINGS = {
+    "auroc": metrics.weighted_auroc,
+    "average_precision": metrics.weighted_average_precision,
+}
+RATE_OF_CLASS = {"sensitivity": 1, "specificity": 0}
+Z = 1.959963984540054
+WEIGHTS_AT_ONCE = 1 << 20
+
+Statistic = Callable[[np.ndarray], np.ndarray]
+
+
+class Estimate(float):
+    """A number that also carries its 95% interval, as ``low`` and ``high``."""
+
+    low: float
+    high: float
+
+    def __new__(cls, value: float = np.nan, low: float = np.nan, high: float = np.nan) -> Self:
+        estimate = super().__new__(cls, value)
+        estimate.low, estimate.high = float(low), float(high)
+        return estimate
+
+    def __repr__(self) -> str:
+        return with_interval(float(self), self.low, self.high)
+
+    def columns(self, name: str) -> dict[str, float]:
+        """Spread the estimate over three columns of a table."""
+        return {name: float(self), f"{name}_low": self.low, f"{name}_high": self.high}
+
+    def complement(self) -> "Estimate":
+        """Return one minus the estimate."""
+        return Estimate(1 - self, 1 - self.high, 1 - self.low)
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """Subtract an estimate from other speakers, with Newcombe's interval."""
+        difference = self - other
+        down = np.hypot(self - self.low, other.high - other)
+        up = np.hypot(self.high - self, other - other.low)
+        return Estimate(difference, difference - down, difference + up)
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Resamples speakers, patients and controls apart, each with all of their clips.
+
+    Parameters
+    ----------
+    n_rounds : int
+        The number of resamples.
+    random_state : int
+        Seeds them. They do not depend on the order of the rows.
+    """
+
+    n_rounds: int = 2000
+    random_state: int | None = 1337
+    _drawn: dict[int, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.n_rounds, int | np.integer) or self.n_rounds < 50:
+            raise PdembedError(f"n_rounds={self.n_rounds!r} must be a whole number, 50 or more.")
+
+    def estimate(self, scored: Scored, metric: str = "auroc") -> Estimate:
+        """Estimate one of `METRICS`. It is NaN if a class that it needs is absent."""
+        if not _defined(scored, metric):
+            return Estimate()
+        return self.share(scored, _statistic(scored, metric), metric)
+
+    def share(self, scored: Scored, statistic: Statistic, metric: str) -> Estimate:
+        """Estimate a statistic of row weights that lies in [0, 1] and behaves like ``metric``."""
+        value, variance = self._value_and_variance(scored, statistic)
+        value = min(max(value, 0), 1)
+        least, most, freedom = _information(scored, metric)
+        trials = least
+        if freedom and variance > 1e-12:
+            # Near 0 or 1 a few speakers make all of the variance, so it is less well known.
+            quantile = stdtrit(max(freedom * 4 * value * (1 - value), 1), 0.975)
+            trials = value * (1 - value) / variance * (Z / quantile) ** 2
+        return wilson(value, min(max(trials, least), most))
+
+    def difference(self, a: Scored, b: Scored, metric: str = "auroc") -> Estimate:
+        """Estimate a's metric minus b's, on the same rows in the same rounds."""
+        if not _defined(a, metric):
+            return Estimate()
+        if np.array_equal(a.scores, b.scores) and np.array_equal(a.thresholds, b.thresholds):
+            return Estimate(0, 0, 0)
+        first, second = _statistic(a, metric), _statistic(b, metric)
+        value, variance = self._value_and_variance(a, lambda w: first(w) - second(w))
+        least, most, freedom = _information(a, metric)
+        # Half a disagreement each way (Agresti and Min): few trials may show none by luck.
+        reach = stdtrit(freedom, 0.975) * np.sqrt(variance + 1 / (least * most)) if freedom else 2
+        return Estimate(value, max(value - reach, -1), min(value + reach, 1))
+
+    def _value_and_variance(self, scored: Scored, statistic: Statistic) -> tuple[float, float]:
+        distinct, speaker = np.unique(scored.groups, return_inverse=True)
+        patient = np.bincount(speaker, scored.y, len(distinct)) > 0
+        counts = np.empty((len(distinct), self.n_rounds), np.float32)
+        for label in (0, 1):
+            counts[patient == label] = self._counts(int((patient == label).sum()), label)
+        step = max(WEIGHTS_AT_ONCE // len(speaker), 16)
+        with np.errstate(invalid="ignore"):  # A round may hold no pair to compare.
+            value = statistic(np.ones((len(speaker), 1)))[0]
+            rounds = np.concatenate(
+                [statistic(counts[speaker, at : at + step]) for at in range(0, self.n_rounds, step)]
+            )
+        return float(value), float(np.nanvar(rounds.astype(float)))
+
+    def _counts(self, n_speakers: int, label: int) -> np.ndarray:
+        if n_speakers < 2:
+            return np.ones((n_speakers, self.n_rounds), np.float32)
+        key = 2 * n_speakers + label
+        if key not in self._drawn:
+            rng = np.random.default_rng(
+                None if self.random_state is None else [self.random_state, key]
+            )
+            counts = np.empty((n_speakers, self.n_rounds), np.uint8)
+            step = max(WEIGHTS_AT_ONCE // n_speakers, 1)
+            for at in range(0, self.n_rounds, step):
+                width = min(step, self.n_rounds - at)
+                # Drawing one fewer than there are (Rao and Wu) leaves the variance unbiased.
+                cells = rng.integers(n_speakers, size=(n_speakers - 1, width)) * width
+                drawn = np.bincount(
+                    (cells + np.arange(width)).ravel(), minlength=n_speakers * width
+                )
+                counts[:, at : at + width] = drawn.reshape(n_speakers, width)
+            self._drawn[key] = counts
+        return self._drawn[key] * np.float32(n_speakers / (n_speakers - 1))
+
+
+def wilson(share: float, trials: float) -> Estimate:
+    """Return Wilson's interval for a share of independent trials."""
+    pull = Z**2 / trials
+    centre = (share + pull / 2) / (1 + pull)
+    reach = np.sqrt(share * (1 - share) * pull + pull**2 / 4) / (1 + pull)
+    return Estimate(share, np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1))
+
+
+def _classes(metric: str) -> list[int]:
+    return [RATE_OF_CLASS[metric]] if metric in RATE_OF_CLASS else [0, 1]
+
+
+def _defined(scored: Scored, metric: str) -> bool:
+    present = [(scored.y == label).any() for label in _classes(metric)]
+    return any(present) if metric == "brier" else all(present)
+
+
+def _statistic(scored: Scored, metric: str) -> Statistic:
+    y = scored.y
+    if metric in RANKINGS:
+        return lambda w: np.mean([RANKINGS[metric](y, own, w) for own in scored.scores], axis=0)
+    values = (scored.scores - y) ** 2 if metric == "brier" else scored.positive == y
+    rows = np.isin(y, _classes(metric))
+    return lambda w: metrics.weighted_mean(values.mean(axis=0), rows, w)
+
+
+def _information(scored: Scored, metric: str) -> tuple[float, float, float]:
+    """Return the least and the most trials that the rows can be worth, and degrees of freedom."""
+    labels = [1] if metric == "average_precision" else _classes(metric)  # A mean over patients.
+    parts = [scored.groups[scored.y == label] for label in labels]
+    clips = [np.unique(part, return_counts=True)[1] for part in parts if len(part)]
+    speakers = np.array([own.sum() ** 2 / (own**2).sum() for own in clips])  # Kish's count.
+    most = float(np.prod([own.sum() for own in clips], dtype=float))
+    if speakers.min() == 1:
+        return 1, most, 0
+    freedom = (1 / speakers).sum() ** 2 / (1 / (speakers**2 * (speakers - 1))).sum()  # Welch's.
+    return speakers.min(), np.inf if metric == "brier" else most, freedom

@@ -1,0 +1,47 @@
+"""AUROC among pairs of a patient and a control whom age and sex cannot tell apart."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from pdembed.evaluation.intervals import Bootstrap, Estimate
+from pdembed.evaluation.metrics import weighted_pairs, weighted_wins
+from pdembed.evaluation.scored import Scored
+
+MAX_AGE_GAP = 3
+
+
+def matched_auroc(scored: Scored, meta: pd.DataFrame, bootstrap: Bootstrap) -> tuple[Estimate, int]:
+    """Return the AUROC among matched pairs, and the number of pairs.
+
+    A pair is a patient's row and a control's row of one corpus and one sex, at most
+    `MAX_AGE_GAP` whole years apart. A row without an age or a sex is in no pair.
+    """
+    cells = list(_cells(scored.y, meta))
+    if not cells:
+        return Estimate(), 0
+    used = np.unique(np.concatenate(cells))
+    scored, cells = scored[used], [used.searchsorted(rows) for rows in cells]
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        wins, pairs = np.zeros((2, weights.shape[1]))
+        for rows in cells:
+            y, own = scored.y[rows], weights[rows]
+            wins += sum(weighted_wins(y, scores[rows], own) for scores in scored.scores)
+            pairs += weighted_pairs(y, own) * len(scored.scores)
+        return wins / pairs
+
+    n_pairs = sum(int(scored.y[rows].sum() * (1 - scored.y[rows]).sum()) for rows in cells)
+    return bootstrap.share(scored, statistic, "auroc"), n_pairs
+
+
+def _cells(y: np.ndarray, meta: pd.DataFrame) -> Iterator[np.ndarray]:
+    """Yield the rows of the patients of one age, with those of the controls who match them."""
+    ages = np.floor(meta["age"].to_numpy(float))
+    for rows in meta.groupby(["corpus", "sex"]).indices.values():
+        patients, controls = (np.asarray(rows)[y[rows] == label] for label in (1, 0))
+        for age in np.unique(ages[patients]):
+            matches = controls[np.abs(ages[controls] - age) <= MAX_AGE_GAP]
+            if len(matches):
+                yield np.append(patients[ages[patients] == age], matches)

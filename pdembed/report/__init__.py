@@ -1,0 +1,1 @@
+"""Tables become text, figures and HTML. Nothing here computes a result."""

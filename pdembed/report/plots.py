@@ -1,0 +1,213 @@
+"""Plots of tables. Each draws on ``ax``, or on new axes, and returns them."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pdembed.report.style import (
+    GREY,
+    MARKERS,
+    UNIT_TICKS,
+    colour,
+    legend,
+    not_available,
+    plain,
+    styled,
+)
+from pdembed.report.text import heading, number
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Curves = Mapping[str, pd.DataFrame]
+LINES = ("-", "--", "-.", ":")
+
+
+def plot_sweep(
+    table: pd.DataFrame, marks: Mapping[str, float], *, title: str = "", ax: "Axes | None" = None
+) -> "Axes":
+    """Draw a sweep's rates against the threshold, with a line at each marked threshold."""
+    ax = styled(ax, title, "threshold", "rate")
+    names = {"sensitivity": "", "specificity": "", "abs_fnr_difference": "|FNR difference|"}
+    for n, (column, name) in enumerate(names.items()):
+        if table[column].notna().any():
+            x, y = table["threshold"].to_numpy(), table[column].to_numpy()
+            ax.plot(x, y, LINES[n], color=colour(n), label=name or column)
+    for n, (name, threshold) in enumerate(marks.items()):
+        ax.axvline(threshold, color="black", linestyle=LINES[-1 - n], linewidth=0.9, label=name)
+    ax.set(xlim=(0, 1), ylim=(-0.02, 1.3), yticks=UNIT_TICKS)
+    ax.legend(
+        loc="upper center", ncols=3, fontsize=7, edgecolor="none", framealpha=1, borderaxespad=0
+    )
+    return ax
+
+
+def plot_roc(
+    curves: Curves,
+    points: Mapping[str, tuple[float, float]] | None = None,
+    *,
+    title: str = "",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw ROC curves, and operating points given as (specificity, sensitivity)."""
+    ax = styled(ax, title, "1 - specificity", "sensitivity")
+    if _draw_curves(ax, curves, "false_positive_rate", "sensitivity"):
+        ax.plot([0, 1], [0, 1], ":", color=GREY, linewidth=0.9)
+        for n, (name, (specificity, sensitivity)) in enumerate((points or {}).items()):
+            look = {"color": "black", "fillstyle": "none", "markersize": 8, "label": plain(name)}
+            ax.plot(1 - specificity, sensitivity, MARKERS[n % len(MARKERS)], **look)  # type: ignore[arg-type]
+        legend(ax)
+    return ax
+
+
+def plot_precision_recall(curves: Curves, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
+    """Draw precision against sensitivity. The dotted line is the share of patients."""
+    ax = styled(ax, title, "sensitivity (recall)", "precision")
+    if _draw_curves(ax, curves, "sensitivity", "precision"):
+        prevalence = next(curve for curve in curves.values() if len(curve))["prevalence"].iloc[0]
+        ax.axhline(prevalence, linestyle=":", color=GREY, linewidth=0.9)
+        legend(ax, "lower left")
+    return ax
+
+
+def plot_reliability(curves: Curves, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
+    """Draw the share of patients against the mean score, in bins of equal counts."""
+    ax = styled(ax, title, "mean score", "share who are patients")
+    if _draw_curves(ax, curves, "score", "patients", marked=True):
+        ax.plot([0, 1], [0, 1], ":", color=GREY, linewidth=0.9)
+        legend(ax, "upper left")
+    return ax
+
+
+def plot_scores(counts: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
+    """Draw histograms of scores: a colour per class, and a line style per sex."""
+    from matplotlib.ticker import MaxNLocator
+
+    ax = styled(ax, title, "score", "clips")
+    edges = np.append(counts["from"], counts["to"].iloc[-1])
+    series = counts.drop(columns=["from", "to"])
+    for name, values in series.items():
+        sex, _, label = str(name).rpartition(" ")
+        line = {"female": "-", "male": "--"}.get(sex, ":" if series.shape[1] > 2 else "-")
+        x, y = np.repeat(edges, 2), np.r_[0, np.repeat(values.to_numpy(), 2), 0]
+        ax.plot(x, y, line, color=colour(label == "patients"), label=name, linewidth=1.3)
+    ax.set(xlim=(-0.01, 1.01), ylim=(0, 1.35 * max(series.to_numpy().max(), 1)))
+    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    ax.legend(loc="upper center", ncols=2, fontsize=7.5, frameon=False, borderaxespad=0)
+    return ax
+
+
+def plot_estimates(
+    table: pd.DataFrame,
+    value: str = "auroc",
+    *,
+    rows: str,
+    series: str | None = None,
+    reference: float = 0.5,
+    title: str = "",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a column with its interval for each value of ``rows``, a colour per ``series``."""
+    ax = styled(ax, title, heading(value))
+    if table[value].isna().all():
+        return not_available(ax, "not available: see the table")
+    position, names = pd.factorize(table[rows])
+    member, members = pd.factorize(table[series] if series else np.zeros(len(table)))
+    for n, name in enumerate(members):
+        own = table[member == n]
+        y = position[member == n] + (n - (len(members) - 1) / 2) * 0.6 / len(members)
+        ends = np.column_stack([own[f"{value}_low"], own[f"{value}_high"], np.nan * y])
+        ax.plot(ends.ravel(), np.repeat(y, 3), color=colour(n), linewidth=1.2)
+        label = _label(name) if series else None
+        marker = MARKERS[n % len(MARKERS)]
+        ax.plot(own[value].to_numpy(), y, marker, color=colour(n), markersize=4.5, label=label)
+    for row in np.setdiff1d(position, position[table[value].notna()]):
+        ax.text(reference, row, " n/a", color=GREY, fontsize=8, va="center")
+    ax.axvline(reference, linestyle=":", color=GREY, linewidth=0.9)
+    ax.set_yticks(range(len(names)), [plain(name, 28) for name in names])
+    ax.set_ylim(len(names) - 0.5, -0.5 - (0.12 * len(names) if series else 0))
+    if reference == 0.5:
+        ax.set(xlim=(0, 1.02), xticks=UNIT_TICKS)
+    if series:
+        ax.legend(loc="upper center", ncols=4, fontsize=7.5, edgecolor="none", framealpha=1,
+                  borderaxespad=0, handletextpad=0, columnspacing=0.6)  # fmt: skip
+    return ax
+
+
+def plot_matrix(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
+    """Draw the ``auroc`` of each ``source`` on each ``target``."""
+    ax = styled(ax, title, "tested on", "trained on")
+    grid = table.pivot(index="source", columns="target", values="auroc")
+    ax.pcolormesh(grid.to_numpy(float), cmap="PuOr", vmin=0, vmax=1, edgecolors="white")
+    size = min(9, 60 / len(grid))
+    for (row, column), value in np.ndenumerate(grid.to_numpy(float)):
+        ink = "white" if abs(value - 0.5) > 0.27 else "black"
+        ax.text(
+            column + 0.5, row + 0.5, number(value), color=ink, size=size, ha="center", va="center"
+        )
+    most = max(round(400 / size / grid.shape[1]), 4)
+    ax.set_xticks(np.arange(grid.shape[1]) + 0.5, [plain(n, most) for n in grid], size=size - 1)
+    ax.set_yticks(np.arange(len(grid)) + 0.5, [plain(n, 12) for n in grid.index], size=size - 1)
+    ax.invert_yaxis()
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def plot_exposure(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
+    """Draw one target's AUROC against its labelled speakers, with the band over draws or seeds."""
+    ax = styled(ax, title, "labelled target speakers (share of its training split)", "AUROC")
+    if _draw_trend(ax, table, "speakers", "head", ("auroc_min", "auroc_max")):
+        steps = table.drop_duplicates("speakers").sort_values("speakers")
+        ticks: dict[int, str] = {}
+        for speakers, percent in zip(steps["speakers"], steps["percent"], strict=True):
+            if not ticks or speakers - max(ticks) >= steps["speakers"].max() / 11:
+                ticks[speakers] = f"{speakers}\n{percent:.0f}%"
+        ax.set_xticks(list(ticks), list(ticks.values()))
+    return ax
+
+
+def plot_layers(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
+    """Draw one target's AUROC against the backbone's layer, with its interval as a band."""
+    ax = styled(ax, title, "layer", "AUROC")
+    if _draw_trend(ax, table, "layer", "model", ("auroc_low", "auroc_high")):
+        layers = np.unique(table["layer"])
+        ax.set_xticks(layers[:: -(-len(layers) // 7)])
+    return ax
+
+
+def _label(name: object) -> str:
+    return plain(name, 36).replace("_", " _", str(name).startswith("_"))  # Else legends hide it.
+
+
+def _draw_curves(ax: "Axes", curves: Curves, x: str, y: str, *, marked: bool = False) -> bool:
+    if not any(map(len, curves.values())):
+        not_available(ax, "needs patients and controls")
+        return False
+    for n, (name, curve) in enumerate(curves.items()):
+        marker = MARKERS[n % len(MARKERS)] if marked else ""
+        points = curve[x].to_numpy(), curve[y].to_numpy()
+        ax.plot(*points, LINES[n % 4] + marker, color=colour(n), label=_label(name), markersize=4)
+    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02), xticks=UNIT_TICKS, yticks=UNIT_TICKS)
+    return True
+
+
+def _draw_trend(
+    ax: "Axes", table: pd.DataFrame, x: str, series: str, band: tuple[str, str]
+) -> bool:
+    if table["auroc"].isna().all():
+        not_available(ax, "not available: see the table")
+        return False
+    groups = table.groupby(series, sort=False) if series in table else [("", table)]
+    for n, (name, own) in enumerate(groups):
+        at, look = own[x].to_numpy(float), MARKERS[n % len(MARKERS)] + "-"
+        ax.plot(
+            at, own["auroc"].to_numpy(), look, color=colour(n), markersize=4, label=_label(name)
+        )
+        low, high = (own[column].fillna(own["auroc"]).to_numpy() for column in band)
+        ax.fill_between(at, low, high, color=colour(n), alpha=0.16, linewidth=0)
+    ax.axhline(0.5, linestyle=":", color=GREY, linewidth=0.9)
+    ax.set_ylim(max(min(table[["auroc", band[0]]].min().min(), 0.5) - 0.15, -0.02), 1.02)
+    legend(ax)
+    return True

@@ -1,0 +1,1 @@
+"""Everything that fits or scores models to answer a question."""
