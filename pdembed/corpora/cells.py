@@ -30,15 +30,16 @@ MISSING = frozenset(
     | {"\N{EN DASH}", "\N{EM DASH}"}
 )
 
-_BLANKS = " \t\r\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\ufeff"
+BLANKS = " \t\r\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\ufeff"
 _NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]{0,14})(?:[.,][0-9]+)?|\.[0-9]+)(?:[eE][-+][0-9]+)?")
+_TEXT_KINDS = ("string", "empty", "mixed", "mixed-integer", "boolean")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 
 
 def cell_text(value: Any) -> str:
     """Write a cell as its owner sees it: 7.0 is "7", and a missing value is ""."""
     if isinstance(value, str):
-        return value.strip(_BLANKS)
+        return value.strip(BLANKS)
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
     if isinstance(value, float | np.floating):
@@ -83,7 +84,7 @@ def map_text(column: pd.Series, convert: Callable[[str], str | None] = name_of) 
 
 def inferred(column: pd.Series) -> pd.Series:
     """Turn a user's text column into numbers or booleans, unless that would lose something."""
-    if pd.api.types.infer_dtype(column) not in ("string", "empty"):
+    if pd.api.types.infer_dtype(column) not in _TEXT_KINDS:
         return column.infer_objects()
     codes, texts = distinct(column)
     given = [text for text in texts if text.lower() not in MISSING]

@@ -6,14 +6,17 @@ from pathlib import Path
 
 import pandas as pd
 
-from pdembed.corpora import ah, folders
+from pdembed.corpora import ah, ewa_db, folders, ipvs, mdvr_kcl, neurovoz, pc_gita, svd
 from pdembed.corpora.files import AUDIO_SUFFIXES, children
 from pdembed.corpora.problems import quoted
 from pdembed.corpora.sheets import TABLES
 from pdembed.errors import PdembedError
 
-# Each has is_root(folder) and read(root); its module's name is its corpus's and its recipe's.
-_READERS = {m.__name__.rpartition(".")[2]: m for m in (ah,)}
+# Each has is_root(folder), read(root) and, if it comes in parts, combine(tables). A module's name
+# is its corpus's and its recipe's.
+_READERS = {
+    m.__name__.rpartition(".")[2]: m for m in (ah, ewa_db, ipvs, mdvr_kcl, neurovoz, pc_gita, svd)
+}
 _MANIFEST_STEMS = ("manifest", "metadata")
 _SEARCH_DEPTH, _SEARCH_FOLDERS = 3, 2000
 
@@ -43,8 +46,8 @@ def discover(path: Path, speaker: folders.SpeakerRule | None) -> Found:
             "the recordings in a table with the columns path, speaker and label, and give that."
         )
     (root, kind), *rest = found.items()
-    # IPVS's mirror holds its tree twice, and SVD is published as a zip for each diagnosis.
-    if rest and not (kind in ("ipvs", "svd") and all(other == kind for _, other in rest)):
+    combine = getattr(_READERS.get(kind), "combine", None)
+    if rest and not (combine and all(other == kind for _, other in rest)):
         raise PdembedError(
             f"{path} holds several corpora: {quoted(each.relative_to(path) for each in found)}. "
             "Give the one that you mean, or a list of them."
@@ -53,9 +56,9 @@ def discover(path: Path, speaker: folders.SpeakerRule | None) -> Found:
         return _manifest(root)
     if kind == "folders":
         return Found(str(root), root.name, root, folders.read(root, speaker), published=True)
-    table = pd.concat(_READERS[kind].read(each) for each in (found if kind == "svd" else [root]))
-    if not table.empty:
-        table.index = pd.Index([Path(file).name for file in table["path"]])
+    parts = [_READERS[kind].read(each) for each in found]
+    table = combine(parts) if combine else parts[0]
+    table.index = pd.Index([file.rpartition(os.sep)[2] for file in table["path"]])
     return Found(str(root), kind, root, table.assign(recipe=kind), published=True)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from pdembed.corpora.cells import cell_text, word_of
+from pdembed.corpora.cells import cell_text, distinct, word_of
 from pdembed.corpora.problems import quoted
 from pdembed.errors import PdembedError, listing
 
@@ -31,28 +31,37 @@ _HEADERS = {
     "split": (),
 }
 STANDARD = tuple(name for name in _HEADERS if name != "split")
+_PLACEHOLDERS = ("sex", "age")
 
 
-def header_words(columns: Mapping[str, str | None] | None) -> set[str]:
-    """Return the words by which a manifest's header row is known."""
-    usual = {word for name, tiers in _HEADERS.items() for word in " ".join([name, *tiers]).split()}
-    return usual | {word_of(name) for pair in (columns or {}).items() for name in pair if name}
+def header_words(columns: Mapping[str, str | None] | None) -> dict[str, str]:
+    """Map the words by which a manifest's header row is known to the columns they stand for."""
+    words = {word: name for name in _HEADERS for word in _usual(name)}
+    for key, value in (columns or {}).items():
+        name, header = (key, value) if key in _HEADERS else (str(value), key)
+        words[word_of(header) or name] = name
+    return words
 
 
 def with_standard_names(
     table: pd.DataFrame, columns: Mapping[str, str | None] | None, source: str
 ) -> pd.DataFrame:
     """Rename the columns that pdembed reads, and keep the others."""
-    headers = [cell_text(header) for header in table.columns]
-    if twice := [header for i, header in enumerate(headers) if header in headers[:i]]:
+    names = pd.Index([cell_text(header) for header in table.columns])
+    if names.has_duplicates:
+        twice = names[names.duplicated()].unique()
         raise PdembedError(f"{source} has two columns named {quoted(twice)}. Rename one.")
-    table = table.set_axis(headers, axis=1)
+    table = _without_placeholders(table.set_axis(names, axis=1))
+    headers = list(table.columns)
+    words = {header: word_of(header) for header in headers}
     chosen = _chosen_by_user(headers, columns or {}, source)
     for name, tiers in _HEADERS.items():
         if name in chosen:
             continue
         free = [header for header in headers if header not in chosen.values()]
-        by_tier = ([h for h in free if word_of(h) in tier.split()] for tier in (name, *tiers))
+        # The last is what a merge of two tables that both have the column leaves.
+        usual = (name, *tiers, f"{name}x {name}y")
+        by_tier = ([h for h in free if words[h] in tier.split()] for tier in usual)
         matches = [name] if name in free else next(filter(None, by_tier), [])
         if len(matches) > 1:
             raise PdembedError(
@@ -61,8 +70,20 @@ def with_standard_names(
             )
         if matches:
             chosen[name] = matches[0]
-    renames = {header: f"{header}_original" for header in headers if header in chosen}
+    # A column that was passed over must not be taken when the result is read again.
+    rivals = {*chosen, *(w for n in _PLACEHOLDERS if chosen.get(n, n) is None for w in _usual(n))}
+    renames = {header: f"{header}_original" for header in headers if words[header] in rivals}
     return table.rename(columns=renames | {h: name for name, h in chosen.items() if h is not None})
+
+
+def _usual(name: str) -> list[str]:
+    return " ".join([name, *_HEADERS[name]]).split()
+
+
+def _without_placeholders(table: pd.DataFrame) -> pd.DataFrame:
+    """Drop empty sex and age columns, so that a speaker table that was joined on takes over."""
+    ours = [h for name in _PLACEHOLDERS for h in (name, f"{name}_x", f"{name}_y") if h in table]
+    return table.drop(columns=[header for header in ours if not any(distinct(table[header])[1])])
 
 
 def _chosen_by_user(

@@ -16,16 +16,18 @@ def quoted(values: Iterable[object]) -> str:
 class Problems:
     """The faults of one table, whose rows are named as its user sees them."""
 
-    def __init__(self, source: str, rows: pd.Index) -> None:
+    def __init__(self, source: str, rows: pd.Index, naming: str = "") -> None:
         self.source = source
         self.rows = rows
+        self.naming = naming  # a format for the parts of a MultiIndex
         self.found: list[str] = []
 
     def add(self, what: str, where: np.ndarray | pd.Series, advice: str) -> None:
         """Note a fault of the rows in the mask ``where``, if there are any."""
         rows = self.rows[np.asarray(where, bool)]
         if len(rows):
-            self.found.append(f"{what} in row{'s' * (len(rows) > 1)} {listing(rows)}. {advice}")
+            names = (self.naming.format(*row) for row in rows) if self.naming else rows
+            self.found.append(f"{what} in row{'s' * (len(rows) > 1)} {listing(names)}. {advice}")
 
     def raise_any(self) -> None:
         """Raise one error for all the faults so far."""

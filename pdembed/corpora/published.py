@@ -1,15 +1,17 @@
 """What the readers of published corpora share."""
 
 import re
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from pdembed.corpora.cells import word_of
-from pdembed.corpora.files import children
+from pdembed.corpora.files import audio_files, children
 from pdembed.corpora.problems import quoted
 from pdembed.corpora.sheets import read_sheet
+from pdembed.corpora.values import MAX_AGE, SEX_WORDS
 from pdembed.errors import PdembedError
 
 
@@ -18,31 +20,55 @@ def named(folder: Path, pattern: str) -> list[Path]:
     return [path for path in children(folder) if re.fullmatch(pattern, word_of(path.name))]
 
 
+def holds(folders: Iterable[Path], pattern: str) -> bool:
+    """Say whether a recording below these folders has a stem that starts with ``pattern``."""
+    files = (file for folder in folders for file in audio_files(folder))
+    return any(re.match(pattern, file.stem, re.IGNORECASE) for file in files)
+
+
 def read_columns(
-    path: Path, wanted: Mapping[str, str], *, optional: Mapping[str, str] | None = None
+    path: Path, wanted: Mapping[str, str], *, sheet: str = "", quotes: bool = True
 ) -> pd.DataFrame:
     """Read a corpus's own table, as text. Each name maps to its headers, joined by ``|``."""
-    headers = {**wanted, **(optional or {})}
-    words = {word_of(each): name for name, some in headers.items() for each in some.split("|")}
-    table = read_sheet(path, words, first_sheet=True)
+    words = {word_of(each): name for name, some in wanted.items() for each in some.split("|")}
+    table = read_sheet(path, words, usual_sheet=sheet, quotes=quotes)
     table = table.set_axis([words.get(word_of(header)) for header in table.columns], axis=1)
     if lacking := [wanted[name].partition("|")[0] for name in wanted if name not in table]:
         raise PdembedError(
             f"{path} lacks the column {quoted(lacking)} that the published corpus has. Restore the "
             "original file, or list the recordings in a manifest."
         )
-    return table.loc[:, table.columns.notna() & ~table.columns.duplicated()]
+    return table.loc[:, ~table.columns.duplicated()][list(wanted)]
 
 
-def parsed(files: Iterable[Path], pattern: str, corpus: str) -> pd.DataFrame:
+def with_people(table: pd.DataFrame, people: pd.DataFrame, on: str = "speaker") -> pd.DataFrame:
+    """Add each person's first usable sex and age.
+
+    A publisher's slip, such as a calendar year for an age, is missing: users cannot be asked to
+    correct a corpus's own table.
+    """
+    age = pd.to_numeric(people["age"].astype(str).str.replace(",", "."), errors="coerce")
+    people = people.assign(
+        sex=people["sex"].map(word_of).map(SEX_WORDS), age=age.where(age.between(0, MAX_AGE))
+    )
+    return table.join(people.groupby(on).first(), on=on)
+
+
+def parsed(files: Iterable[Path], pattern: str) -> pd.DataFrame:
     """Make a row of each file, from the named groups that ``pattern`` finds in its stem."""
     expression = re.compile(pattern, re.IGNORECASE)
     matches = {file: expression.match(file.stem) for file in files}
-    if strays := [file for file, match in matches.items() if not match]:
-        raise PdembedError(
-            f"These recordings are not named as {corpus}'s are, so their speakers are not known: "
-            f"{quoted(file.name for file in strays)} (the first is in {strays[0].parent}). Move "
-            "them away, or list the recordings in a manifest."
-        )
+    leave_out([file for file, match in matches.items() if not match], "named as the corpus's are")
     rows = [{**match.groupdict(), "path": str(file)} for file, match in matches.items() if match]
     return pd.DataFrame(rows, columns=[*expression.groupindex, "path"], dtype=object)
+
+
+def leave_out(files: Sequence[Path], why_not: str) -> None:
+    """Tell the user of recordings whose speakers are not known."""
+    if files:
+        warnings.warn(
+            f"Left out, because they are not {why_not} and so have no known speaker: "
+            f"{quoted(file.name for file in files)} (the first is in {files[0].parent}). To use "
+            "them, list them in a manifest.",
+            stacklevel=2,
+        )

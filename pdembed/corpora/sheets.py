@@ -2,109 +2,132 @@
 
 import csv
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from pdembed.corpora.cells import cell_text, word_of
+from pdembed.corpora.cells import BLANKS, cell_text, word_of
 from pdembed.corpora.problems import quoted
 from pdembed.errors import PdembedError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
-MAX_BYTES = 2 << 30
+MAX_BYTES = 1 << 30
+MAX_COLUMNS = 16_384
 HEADER_ROWS = 50
 
 _DELIMITERS = ",;\t|"
+_CHUNK_ROWS = 500
 
 
 def read_sheet(
     path: Path,
-    words: Collection[str],
+    words: Mapping[str, str],
     *,
     sheet: str | int | None = None,
-    first_sheet: bool = False,
+    usual_sheet: str | None = None,
+    quotes: bool = True,
 ) -> pd.DataFrame:
-    """Read the table whose header holds the most of ``words`` (spelt as `word_of` does).
+    """Read the table under the row that looks most like its header.
 
-    Cells are text, with "" for a blank. The index is the row number that an editor shows.
-    Of several sheets with such a header, none is chosen unless ``sheet`` or ``first_sheet`` says.
+    ``words`` maps headers, spelt as `word_of` does, to the columns that they stand for. Of several
+    sheets that list paths, none is chosen unless ``sheet`` or ``usual_sheet`` is given. Cells are
+    text, with "" for a blank. The index is the row number that an editor shows.
     """
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise PdembedError(f"{path} is past the limit of {MAX_BYTES >> 30} GiB for a table.")
+        if not path.is_file() or path.stat().st_size > MAX_BYTES:
+            raise PdembedError(f"{path} is not a file within the limit of 1 GiB for a table.")
         if path.suffix.lower() in WORKBOOKS:
-            header, body = _read_workbook(path, words, sheet, first_sheet)
+            above, grid = _read_workbook(path, words, sheet, usual_sheet)
         else:
-            header, body = _read_text(path, words)
+            above, grid = _read_text(path, words, quotes)
     except OSError as error:
         raise PdembedError(f"{path} cannot be read: {error.strerror or error}.") from error
-    return _tidied(header, body)
+    return _tidied(above, grid)
 
 
-def _header_at(rows: Sequence[Sequence[object]], words: Collection[str]) -> tuple[int, int]:
-    """Return how many of the words the likeliest header holds, and its place."""
-    scores = [len({word_of(cell) for cell in row}.intersection(words)) for row in rows]
-    if not any(scores):  # then the first full row, so that a message can show what it holds
-        widths = [sum(cell != "" for cell in row) for row in rows]
-        return 0, widths.index(max(widths)) if widths else 0
-    return max(scores), scores.index(max(scores))
+def _known(row: Sequence[object], words: Mapping[str, str]) -> set[str]:
+    return {words[word] for word in map(word_of, row) if word in words}
 
 
-def _read_text(path: Path, words: Collection[str]) -> tuple[list[str], pd.DataFrame]:
+def _header_at(rows: Sequence[Sequence[object]], words: Mapping[str, str]) -> tuple[int, int]:
+    """Return how many columns the likeliest header names, and its place."""
+    # With no known word it is the first full row, so that a message can show what that holds.
+    scores = [len(_known(row, words)) for row in rows]
+    merit = scores if any(scores) else [sum(cell != "" for cell in row) for row in rows]
+    return max(scores), merit.index(max(merit))
+
+
+def _read_text(path: Path, words: Mapping[str, str], quotes: bool) -> tuple[int, np.ndarray]:
     from charset_normalizer import from_bytes
 
     decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
     if (best := decoded.best()) is None or "\0" in (text := str(best)):
         raise PdembedError(f"{path} is not a text table. Save it as CSV (UTF-8) or as .xlsx.")
+    if not text or text.isspace():
+        raise PdembedError(f"{path} is empty.")
     lines = io.StringIO(text, newline=None)
 
-    def top(delimiter: str) -> list[list[str]]:
+    def rows(delimiter: str) -> Iterator[list[str]]:
         lines.seek(0)
-        return list(
-            islice(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), HEADER_ROWS)
-        )
+        quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
 
     try:
-        tops = {delimiter: top(delimiter) for delimiter in _DELIMITERS}
-        if not any(tops[","]):
-            raise PdembedError(f"{path} is empty.")
-        found = {delimiter: _header_at(rows, words) for delimiter, rows in tops.items()}
+        tops = {delimiter: list(islice(rows(delimiter), HEADER_ROWS)) for delimiter in _DELIMITERS}
+        found = {delimiter: _header_at(top, words) for delimiter, top in tops.items()}
         delimiter = max(found, key=lambda d: (found[d][0], len(tops[d][found[d][1]])))
-        lines.seek(0)
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        header, *rows = islice(reader, found[delimiter][1], None)
+        above = found[delimiter][1]
+        width = len(tops[delimiter][above])
+        if width > MAX_COLUMNS:
+            raise PdembedError(f"{path} is past the limit of {MAX_COLUMNS:,} columns.")
+        table = islice(rows(delimiter), above, None)
+        # In chunks: a million live lists would keep the garbage collector busy.
+        chunks: list[np.ndarray] = []
+        while chunk := list(islice(table, _CHUNK_ROWS)):
+            first = above + 1 + len(chunks) * _CHUNK_ROWS
+            _check_rows(path, chunk, first, width, delimiter)
+            cells = [cell.strip(BLANKS) for row in chunk for cell in row]
+            chunks.append(np.array(cells, object).reshape(len(chunk), width))
     except csv.Error as error:
-        raise PdembedError(
-            f"{path} is not a table ({error}). Look for an unclosed quote."
-        ) from error
-    first = found[delimiter][1] + 2
+        raise PdembedError(f"{path} is not a table ({error}). Is a quote unclosed?") from error
+    return above, np.concatenate(chunks)
+
+
+def _check_rows(path: Path, rows: list[list[str]], first: int, width: int, delimiter: str) -> None:
+    """Make the rows as wide as the header, and refuse those that have lost their shape."""
     for number, row in enumerate(rows, first):
-        if len(row) > len(header) and any(map(cell_text, row[len(header) :])):
+        if "\n" in "".join(row) and any(
+            "\n" in cell and cell.partition("\n")[2].count(delimiter) >= width - 1 for cell in row
+        ):
             raise PdembedError(
-                f"{path}: row {number} has {len(row)} cells, and the header {len(header)}. "
-                f"Put quotes around any value that holds {delimiter!r}."
+                f"{path}: a quote in row {number} is not closed, and swallows the next rows. "
+                "Close it or delete it."
             )
-        if len(row) != len(header):
-            row[:] = (row + [""] * len(header))[: len(header)]
-    index = pd.RangeIndex(first, first + len(rows))
-    return header, pd.DataFrame(rows, index, range(len(header)), dtype=object)
+        if len(row) != width:
+            if any(map(cell_text, row[width:])):
+                raise PdembedError(
+                    f"{path}: row {number} has {len(row)} cells, and the header {width}. "
+                    f"Put quotes around any value that holds {delimiter!r}."
+                )
+            row[:] = (row + [""] * width)[:width]
 
 
 def _read_workbook(
-    path: Path, words: Collection[str], sheet: str | int | None, first_sheet: bool
-) -> tuple[list[str], pd.DataFrame]:
+    path: Path, words: Mapping[str, str], sheet: str | int | None, usual_sheet: str | None
+) -> tuple[int, np.ndarray]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with CalamineWorkbook.from_path(path) as book:
             names = book.sheet_names
-            chosen = [n for i, n in enumerate(names) if sheet in (None, i) or _same(n, sheet)]
+            chosen = names if sheet is None else _sheets_called(names, sheet)
             if not chosen:
                 raise PdembedError(f"{path} has no sheet {sheet!r}. It has {quoted(names)}.")
+            chosen = _sheets_called(chosen, usual_sheet) or chosen
             merged = path.suffix.lower() != ".ods"
             sheets = {n: book.get_sheet_by_name(n, load_merged_cells=merged) for n in chosen}
     except CalamineError as error:
@@ -116,34 +139,37 @@ def _read_workbook(
     found = {name: _header_at(rows[:HEADER_ROWS], words) for name, rows in cells.items() if rows}
     if not found:
         raise PdembedError(f"{path} is empty.")
-    most = max(score for score, _ in found.values())
-    name, *rivals = [name for name, (score, _) in found.items() if score == most]
-    if rivals and most and not first_sheet:
+    headers = {name: _known(cells[name][above], words) for name, (_, above) in found.items()}
+    listings = [name for name, known in headers.items() if "path" in known and len(known) > 1]
+    if len(listings) > 1 and usual_sheet is None:
         raise PdembedError(
-            f"{path} has a table on each of the sheets {quoted([name, *rivals])}. Choose one, "
-            f"as in sheet={name!r}."
+            f"{path} lists recordings on each of the sheets {quoted(listings)}. Choose one, "
+            f"as in sheet={listings[0]!r}."
         )
+    name = max(listings or found, key=lambda name: found[name][0])
+    above = found[name][1]
     grid = np.array([[cell_text(cell) for cell in row] for row in cells[name]], object)
     # A cell merged down several rows speaks for each of them.
     for (top, left), (bottom, _) in sheets[name].merged_cell_ranges or ():
-        if found[name][1] < top < len(grid) and left < grid.shape[1]:
+        if above < top < len(grid) and left < grid.shape[1]:
             grid[top : bottom + 1, left] = grid[top, left]
-    below = found[name][1] + 1
-    index = pd.RangeIndex(below + 1, len(grid) + 1)
-    return list(grid[below - 1]), pd.DataFrame(grid[below:], index, dtype=object)
+    return above, grid[above:]
 
 
-def _same(name: str, sheet: str | int | None) -> bool:
-    return name.strip().casefold() == str(sheet).strip().casefold() and isinstance(sheet, str)
+def _sheets_called(names: list[str], sheet: str | int | None) -> list[str]:
+    if not isinstance(sheet, str):
+        return [name for place, name in enumerate(names) if place == sheet]
+    return [name for name in names if name.strip().casefold() == sheet.strip().casefold()]
 
 
-def _tidied(header: list[str], body: pd.DataFrame) -> pd.DataFrame:
-    names = [cell_text(name) for name in header]
-    grid = np.frompyfunc(cell_text, 1, 1)(body.to_numpy())
-    filled = grid != ""
+def _tidied(above: int, grid: np.ndarray) -> pd.DataFrame:
+    header, body = grid[0], grid[1:]
+    filled = body != ""
     # Files that were joined end to end repeat their header.
-    rows = filled.any(axis=1) & (grid != np.array(names, object)).any(axis=1)
-    # A first column with no name is the row number that pandas and R write.
-    kept = [i for i, name in enumerate(names) if name or (i and filled[:, i].any())]
-    columns = [names[i] or f"column {i + 1}" for i in kept]
-    return pd.DataFrame(grid[rows][:, kept], body.index[rows], columns, dtype=object)
+    rows = filled.any(axis=1) & (body != header).any(axis=1)
+    kept = (header != "") | filled.any(axis=0)
+    # A first column of numbers with no name is the index that pandas and R write.
+    kept[:1] &= any(header[:1]) or not all(cell.isdigit() for cell in body[rows, :1].flat)
+    names = [header[place] or f"column {place + 1}" for place in np.flatnonzero(kept)]
+    index = np.flatnonzero(rows) + above + 2
+    return pd.DataFrame(body[np.ix_(rows, kept)], index, names, dtype=object)

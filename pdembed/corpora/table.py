@@ -17,7 +17,7 @@ from pdembed.corpora.ipvs import locate
 from pdembed.corpora.problems import Problems, quoted
 from pdembed.corpora.recipes import RECIPES
 from pdembed.corpora.sheets import read_sheet
-from pdembed.corpora.values import clean_values, find_contradictions
+from pdembed.corpora.values import clean_values, find_contradictions, task_of
 from pdembed.errors import PdembedError, listing
 
 Source = str | PathLike[str] | pd.DataFrame
@@ -90,7 +90,7 @@ def read_corpus(
     if corpus is not None and not (isinstance(corpus, str) and cell_text(corpus)):
         raise PdembedError(f"corpus= takes one name, not {corpus!r}.")
 
-    tables = {}
+    tables = []
     for number, each in enumerate(sources, 1):
         found = _found(each, speaker)
         title = found.title if len(sources) == 1 else f"{found.title} (source {number})"
@@ -100,17 +100,18 @@ def read_corpus(
             table = _manifest(found, title, columns, sheet, speaker)
             maps = {"labels": labels, "sex": sex}
         table = _with_corpus(table, corpus, found.name, title)
-        tables[title] = _validated(table, found, title, task, maps)
-    if len(tables) == 1:
-        return tables[title].reset_index(drop=True)
+        tables.append(_validated(table, found.base, title, task, maps))
 
-    table = pd.concat(tables.values())
-    rows = [
-        f"{row} of source {n}" for n, part in enumerate(tables.values(), 1) for row in part.index
-    ]
-    return _consistent(table, Problems("The list of sources", pd.Index(rows))).reset_index(
-        drop=True
-    )
+    table = tables[0]
+    if len(tables) > 1:
+        table = pd.concat(tables, keys=range(1, len(tables) + 1))
+        table = _consistent(
+            table, Problems("The list of sources", table.index, "{1} of source {0}")
+        )
+    table = table.reset_index(drop=True)
+    for name in table.columns[len(STANDARD) :]:
+        table[name] = map_text(table[name]) if name == "split" else inferred(table[name])
+    return table
 
 
 def _found(source: Any, speaker: SpeakerRule | None) -> Found:
@@ -168,7 +169,7 @@ def _with_corpus(table: pd.DataFrame, corpus: str | None, default: str, title: s
 
 
 def _validated(
-    table: pd.DataFrame, found: Found, title: str, task: str | None, maps: dict[str, Any]
+    table: pd.DataFrame, base: Path, title: str, task: str | None, maps: dict[str, Any]
 ) -> pd.DataFrame:
     if table.empty:
         raise PdembedError(f"{title} lists no recordings.")
@@ -176,15 +177,9 @@ def _validated(
     table = table.reindex(columns=[*STANDARD, *others])
     problems = Problems(title, table.index)
     table = clean_values(table, problems, **maps)
-    fallback = clean_values(pd.DataFrame({"task": [task]}), problems)["task"].dropna()
-    table["task"] = text_column(
-        table["task"].where(table["task"].notna(), next(iter(fallback), UNNAMED_TASK)), table.index
-    )
+    table["task"] = map_text(table["task"], lambda text: text or task_of(task) or UNNAMED_TASK)
     table["recipe"] = map_text(table["recipe"], lambda text: text.lower() or None)
-    table["path"] = _paths(table, found.base, problems)
-    for name in others:
-        if name != "split":
-            table[name] = inferred(table[name])
+    table["path"] = _paths(table, base, problems)
     return _consistent(table, problems)
 
 

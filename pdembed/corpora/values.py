@@ -34,7 +34,7 @@ LABEL_WORDS = _vocabulary(
         "normal nonpd nopd",
     }
 )
-_SEXES = _vocabulary(
+SEX_WORDS = _vocabulary(
     {
         "F": "f w female woman women weiblich femme mujer femenino femmina",
         "M": "m male man men mannlich homme hombre masculino maschio",
@@ -108,7 +108,7 @@ def clean_values(
         "corpus": name_of,
         "speaker": name_of,
         "visit": lambda text: None if text.lower() in MISSING else name_of(text),
-        "task": _task,
+        "task": task_of,
         "item": name_of,
     }
     for name, convert in names.items():
@@ -125,7 +125,7 @@ def clean_values(
             "control and None unlabelled.",
         ),
         "sex": (
-            _lookup(_SEXES, sex, "sex", "'F', 'M'"),
+            _lookup(SEX_WORDS, sex, "sex", "'F', 'M'"),
             "Say what each means with sex=, as in sex={{{!r}: 'F'}}: 'F', 'M' or None.",
         ),
         "age": (_age, f"Give ages in years, from 0 to {MAX_AGE}, or leave them blank."),
@@ -234,5 +234,7 @@ def _age(text: str) -> float | None:
     return age
 
 
-def _task(text: str) -> str | None:
+def task_of(value: object) -> str | None:
+    """Return a task's standard name, or the user's own word in lower case."""
+    text = cell_text(value)
     return None if text.lower() in MISSING else _TASKS.get(word_of(text), name_of(text.lower()))

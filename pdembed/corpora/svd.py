@@ -1,0 +1,57 @@
+"""The Saarbruecken Voice Database (Zenodo 16874898). Label 1 is any voice disorder, not PD."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from pdembed.corpora.files import audio_files
+from pdembed.corpora.published import holds, leave_out, named, parsed, read_columns, with_people
+
+_OVERVIEW = "(overview|summary)csv"
+_NAME = r"(?P<visit>\d+)-(?P<item>phrase|[aiu](?=_))(?:_(?P<pitch>n|h|l|lhl))?$"
+# The electroglottograph, which is not sound, and the take that the vowels were cut from.
+_NOT_CLIPS = ("-egg", "-iau")
+_HEADERS = {
+    "visit": "AufnahmeID",
+    "label": "AufnahmeTyp",
+    "recorded": "AufnahmeDatum",
+    "speaker": "SprecherID",
+    "born": "Geburtsdatum",
+    "sex": "Geschlecht",
+    "diagnosis": "Pathologien",
+}
+
+
+def is_root(folder: Path) -> bool:
+    """Say whether the corpus, or one of the parts that it is published in, starts here."""
+    return bool(named(folder, _OVERVIEW)) and holds([folder], _NAME)
+
+
+def read(root: Path) -> pd.DataFrame:
+    """List the recordings. The number in a file's name is its visit, not its speaker."""
+    visits = pd.concat(read_columns(path, _HEADERS) for path in named(root, _OVERVIEW))
+    visits = visits.reset_index(drop=True)
+    recorded, born = _dates(visits.pop("recorded")), _dates(visits.pop("born"))
+    visits["age"] = (recorded - born) // 10_000
+    visits["label"] = visits["label"].str.lower().map({"n": 0, "p": 1})
+
+    files = [file for file in audio_files(root) if not file.stem.lower().endswith(_NOT_CLIPS)]
+    table = parsed(files, _NAME)
+    listed = table["visit"].isin(visits["visit"])
+    leave_out([Path(path) for path in table["path"][~listed]], "in the overview")
+    item = table["item"].str.lower()
+    table = table.assign(item=item, task=item.map({"phrase": "read"}).fillna("vowel"))
+    return with_people(table[listed], visits, on="visit")
+
+
+def combine(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Keep one file of each recording: a visit is in the zip of each of its diagnoses."""
+    return pd.concat(parts).drop_duplicates(["visit", "item", "pitch"])
+
+
+def _dates(column: pd.Series) -> pd.Series:
+    """Read ISO or German dates as yyyymmdd, so that whole years are a subtraction away."""
+    iso = pd.to_datetime(column.str[:10], format="%Y-%m-%d", errors="coerce")
+    date = iso.fillna(pd.to_datetime(column.str[:10], format="%d.%m.%Y", errors="coerce"))
+    return date.dt.year * 10_000 + date.dt.month * 100 + date.dt.day
