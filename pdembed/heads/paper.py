@@ -64,7 +64,7 @@ class PaperHeadClassifier(Head):
         self.dropout = dropout
 
     def _fit(self, train: Rows, validation: Rows | None, adapt: Rows | None, init: Any) -> None:
-        check_number("learning_rate", self.learning_rate, 0)
+        check_number("learning_rate", self.learning_rate, 1e-12)
         check_number("dropout", self.dropout, 0, 1)
         for name in ("batch_size", "max_epochs", "patience"):
             check_number(name, getattr(self, name), 1)
@@ -101,17 +101,18 @@ class PaperHeadClassifier(Head):
         size, dim = min(int(self.batch_size), len(X)), X.shape[1]
         draws = rng.random(size * dim + MASK_WINDOWS, np.float32)
         masks = (draws >= self.dropout) / np.float32(1 - self.dropout)
+        starts = range(0, len(X), size)
         batch_of = np.arange(len(X)) // size
         for _ in range(int(self.max_epochs)):
             order = rng.permutation(len(X))
-            order = order[np.lexsort((train.route[order], batch_of))]
-            y, route = train.y[order].astype(np.float32), train.route[order]
-            windows = rng.integers(MASK_WINDOWS, size=batch_of[-1] + 1).tolist()
-            for start, window in zip(range(0, len(X), size), windows, strict=True):
-                batch = slice(start, start + size)
-                rows = X.take(order[batch], axis=0)
+            order = order[np.argsort(2 * batch_of + train.route[order], kind="stable")]
+            y = train.y[order].astype(np.float32)
+            n_vowels = np.add.reduceat(1 - train.route[order], starts).tolist()
+            windows = rng.integers(MASK_WINDOWS, size=len(starts)).tolist()
+            for start, n_first, window in zip(starts, n_vowels, windows, strict=True):
+                rows = X.take(order[start : start + size], axis=0)
                 mask = masks[window : window + rows.size].reshape(rows.shape)
-                adam.step(rows, y[batch], route[batch], mask)
+                adam.step(rows, y[start : start + size], n_first, mask)
             yield heads.copy()
 
     def _best_epoch(self, epochs: Iterator[np.ndarray], validation: Rows) -> np.ndarray:

@@ -34,43 +34,66 @@ def log_odds(head: np.ndarray, normalised: np.ndarray) -> np.ndarray:
 
 
 class Adam:
-    """One optimiser over all heads. As in PyTorch, a head with no row in a batch does not step."""
+    """One optimiser over both heads. As in PyTorch, a head with no row in a batch does not step.
+
+    A step's arithmetic is so small that calls and allocations dominate, hence the kept buffers.
+    """
 
     def __init__(self, heads: np.ndarray, learning_rate: float) -> None:
         self.heads = heads
-        self._dim = dim = heads.shape[1] // 3
-        self._rates = np.repeat([learning_rate, 2 * learning_rate], [2 * dim, dim + 1])
-        self._rates = self._rates.astype(heads.dtype)
-        self._mean, self._square = np.zeros((2, *heads.shape), heads.dtype)
-        self._steps = [0] * len(heads)
+        self._learning_rate = learning_rate
+        self._steps = [0, 0]
+        dim = heads.shape[1] // 3
+        self._pace = np.tile(np.repeat([1, 2], [2 * dim, dim + 1]), (2, 1)).astype(heads.dtype)
+        self._mean, self._square, self._gradient, self._move = np.zeros(
+            (4, *heads.shape), heads.dtype
+        )
+        self._parts = [(*head[:-1].reshape(3, dim), head[-1:]) for head in heads]
+        self._slopes = [(*own[:-1].reshape(3, dim), own[-1:]) for own in self._gradient]
 
-    def step(self, rows: np.ndarray, y: np.ndarray, route: np.ndarray, mask: np.ndarray) -> None:
+    def step(self, rows: np.ndarray, y: np.ndarray, n_first: int, mask: np.ndarray) -> None:
         """Take one step on a batch, whose ``rows`` are normalised and are overwritten.
 
-        ``route`` is each row's head, in rising order. ``mask`` is shaped like ``rows``, and holds
-        0 or 1 / (1 - dropout).
+        The first ``n_first`` rows belong to the first head, and the rest to the second. ``mask``
+        is shaped like ``rows``, and holds 0 or 1 / (1 - dropout).
         """
         rows *= mask
-        start = 0
-        for number, count in enumerate(np.bincount(route).tolist()):
-            if count:
-                own = slice(start, start := start + count)
-                gradient = self._gradient(self.heads[number], rows[own], mask[own], y[own], len(y))
-                self._update(number, gradient)
+        size = len(rows)
+        if n_first:
+            self._differentiate(0, rows[:n_first], mask[:n_first], y[:n_first])
+        if n_first < size:
+            self._differentiate(1, rows[n_first:], mask[n_first:], y[n_first:])
+        self._update(range(0 if n_first else 1, 2 if n_first < size else 1), size)
 
-    def _gradient(
-        self, head: np.ndarray, kept: np.ndarray, mask: np.ndarray, y: np.ndarray, size: int
-    ) -> np.ndarray:
-        scale, shift, weight = head[:-1].reshape(3, -1)
-        error = (expit(kept @ (scale * weight) + mask @ (shift * weight) + head[-1]) - y) / size
-        by_row, by_mask = error @ kept, error @ mask
-        by_weight = by_row * scale + by_mask * shift
-        return np.concatenate([by_row * weight, by_mask * weight, by_weight, [error.sum()]])
+    def _differentiate(self, head: int, kept: np.ndarray, mask: np.ndarray, y: np.ndarray) -> None:
+        """Write one head's gradient of the loss, summed over its rows."""
+        scale, shift, weight, bias = self._parts[head]
+        by_scale, by_shift, by_weight, by_bias = self._slopes[head]
+        error = expit(kept.dot(scale * weight) + mask.dot(shift * weight) + bias) - y
+        error.dot(kept, by_scale)
+        error.dot(mask, by_shift)
+        np.add(by_scale * scale, by_shift * shift, by_weight)
+        by_scale *= weight
+        by_shift *= weight
+        by_bias[0] = sum(error.tolist())
 
-    def _update(self, number: int, gradient: np.ndarray) -> None:
-        self._steps[number] += 1
-        mean, square, steps = self._mean[number], self._square[number], self._steps[number]
-        mean += (gradient - mean) * (1 - BETAS[0])
-        square += (gradient * gradient - square) * (1 - BETAS[1])
-        spread = np.sqrt(square / (1 - BETAS[1] ** steps)) + ADAM_EPS
-        self.heads[number] -= self._rates / (1 - BETAS[0] ** steps) * mean / spread
+    def _update(self, active: range, size: int) -> None:
+        own = slice(active.start, active.stop)
+        gradient, move = self._gradient[own], self._move[own]
+        # Both moments are kept without their factors 1 - beta, which join the bias corrections.
+        mean, square = self._mean[own], self._square[own]
+        gradient *= 1 / size
+        mean *= BETAS[0]
+        mean += gradient
+        gradient *= gradient
+        square *= BETAS[1]
+        square += gradient
+        np.sqrt(square, move)
+        for head, spread in zip(active, move, strict=True):
+            self._steps[head] += 1
+            first, second = ((1 - beta) / (1 - beta ** self._steps[head]) for beta in BETAS)
+            spread += ADAM_EPS / second**0.5
+            spread *= second**0.5 / (first * self._learning_rate)
+        np.divide(mean, move, move)
+        move *= self._pace[own]
+        self.heads[own] -= move

@@ -118,12 +118,15 @@ class Rows:
         if self.source is None:
             return (0,)
         given = _as_list(default if asked is None else asked)
-        if not given or not all(isinstance(layer, int | np.integer) for layer in given):
+        count = self.last_layer + 1
+        if not given or not all(
+            isinstance(layer, int | np.integer) and layer >= -count for layer in given
+        ):
             raise PdembedError(
                 f"layers={asked!r} must be a layer's number or a list of them. "
                 f"These clips have layers {listing(self.stored_layers, 50) or 'in no common set'}."
             )
-        return tuple(sorted({int(layer + (self.last_layer + 1) * (layer < 0)) for layer in given}))
+        return tuple(sorted({int(layer + count if layer < 0 else layer) for layer in given}))
 
     def choose_stats(self, asked: Any, default: Sequence[str]) -> tuple[str, ...]:
         """Check a head's ``stats=``. A plain array has no stats to choose from."""
