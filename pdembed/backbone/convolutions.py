@@ -1,0 +1,119 @@
+"""The convolutional feature encoder, over several clips at once.
+
+Clips lie end to end, each starting on a multiple of the hop. No convolution pads, so a frame that
+lies inside a clip sees nothing else; the few frames that straddle two clips are dropped.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from pdembed.backbone.kernels import Convolution
+from pdembed.backbone.packing import spread, upload
+from pdembed.backbone.weights import Weights
+
+_NORM_EPS = 1e-5  # These norms ignore the configuration's value.
+# The first layer's output is 128 kB a frame: on a CPU, a tile of it should stay in cache.
+_TILE_FRAMES = {"cpu": 64, "cuda": 4096}
+
+
+class FeatureEncoder:
+    """Waveforms to frames. The first convolution and its norm are always in float32."""
+
+    def __init__(self, weights: Weights) -> None:
+        config, placement = weights.config, weights.placement
+        self._device, self._dtype = placement.device, placement.dtype
+        kernels, strides = config["conv_kernel"], config["conv_stride"]
+        self._kernel, self._stride, self.hop = kernels[0], strides[0], math.prod(strides)
+        self._field = 1 + sum((k - 1) * math.prod(strides[:i]) for i, k in enumerate(kernels))
+        names = [f"feature_extractor.conv_layers.{number}" for number in range(len(kernels))]
+        by_layer = config["feat_extract_norm"] == "layer"
+        self._norms = [
+            weights.layer_norm(f"{name}.layer_norm", _NORM_EPS) for name in names if by_layer
+        ]
+        self._convolutions = [
+            Convolution(
+                weights[f"{name}.conv.weight"],
+                weights.get(f"{name}.conv.bias"),
+                placement,
+                stride=stride,
+                gelu=not by_layer,
+            )
+            for name, stride in zip(names[1:], strides[1:], strict=True)
+        ]
+        first, bias = (
+            weights[f"{names[0]}.conv.weight"][:, 0].T,
+            weights.get(f"{names[0]}.conv.bias"),
+        )
+        bias = torch.zeros(first.shape[1]) if bias is None else bias
+        self._first = torch.cat([first, bias[None]]).to(self._device)
+        self._gain = weights[f"{names[0]}.layer_norm.weight"].to(self._device)
+        self._shift = weights[f"{names[0]}.layer_norm.bias"].to(self._device)
+
+    def __call__(self, waveforms: Sequence[np.ndarray]) -> tuple[Tensor, np.ndarray]:
+        """Return all clips' frames end to end, and how many each clip has."""
+        samples = np.array([len(waveform) for waveform in waveforms])
+        lengths = (samples - self._field) // self.hop + 1
+        hops = -(-samples // self.hop)
+        overhang = -(-self._field // self.hop) - 1
+        hops[-1] += overhang
+        windows = self._windows(waveforms, samples, hops)
+        clip_of_hop = upload(np.repeat(np.arange(len(hops)), hops), self._device)
+        first = self._first_weights(windows, clip_of_hop, len(hops))
+        tile, tiles = _TILE_FRAMES.get(self._device.type, 256), []
+        for start in range(0, len(windows) - overhang, tile):
+            span = slice(start, start + tile + overhang)
+            frames = torch.bmm(windows[span], first[clip_of_hop[span]])
+            needed = (len(frames) - overhang - 1) * self.hop + self._field
+            frames = frames.flatten(0, 1)[: (needed - self._kernel) // self._stride + 1]
+            tiles.append(self._after_first(frames))
+        return torch.cat(tiles)[upload(spread(lengths, hops), self._device)], lengths
+
+    def _windows(
+        self, waveforms: Sequence[np.ndarray], samples: np.ndarray, hops: np.ndarray
+    ) -> Tensor:
+        """Cut the first layer's windows, ``(hops, windows, kernel + 1)``: samples, then a 1.
+
+        A window that is not wholly inside a clip is all zeros.
+        """
+        joined = np.zeros(hops.sum() * self.hop + self._kernel - self._stride, np.float32)
+        for waveform, start in zip(waveforms, (np.cumsum(hops) - hops) * self.hop, strict=True):
+            joined[start : start + len(waveform)] = waveform
+        per_hop = self.hop // self._stride
+        counts = (samples - self._kernel) // self._stride + 1
+        runs = np.column_stack([counts, hops * per_hop - counts]).ravel()
+        inside = upload(np.repeat(np.tile([True, False], len(hops)), runs), self._device)
+        windows = upload(joined, self._device).unfold(0, self._kernel, self._stride)
+        windows = functional.pad(windows, (0, 1), value=1.0).mul_(inside[:, None])
+        return windows.view(-1, per_hop, self._kernel + 1)
+
+    def _first_weights(self, windows: Tensor, clip_of_hop: Tensor, n_clips: int) -> Tensor:
+        """Give each clip the first layer's weights and bias, with its group norm folded in.
+
+        A channel's mean and variance over time follow from those of the windows.
+        """
+        if self._norms:
+            return self._first.expand(n_clips, -1, -1)
+        precise = windows.double()
+        by_hop = precise.transpose(1, 2) @ precise
+        sums = by_hop.new_zeros(n_clips, *by_hop.shape[1:]).index_add_(0, clip_of_hop, by_hop)
+        moments = sums / sums[:, -1:, -1:]
+        mean = moments[:, -1:, :-1]
+        covariance = moments[:, :-1, :-1] - mean.transpose(1, 2) * mean
+        weight = self._first[:-1].double()
+        variance = ((covariance @ weight) * weight).sum(1, keepdim=True)
+        scaled = weight * (self._gain / (variance + _NORM_EPS).sqrt())
+        return torch.cat([scaled, self._shift - mean @ scaled], 1).float()
+
+    def _after_first(self, frames: Tensor) -> Tensor:
+        frames = self._norms[0](frames) if self._norms else frames
+        frames = torch.ops.aten.gelu_(frames.to(self._dtype))
+        for number, convolution in enumerate(self._convolutions, 1):
+            frames = convolution(frames)
+            if self._norms:
+                frames = functional.gelu(self._norms[number](frames))
+        return frames

@@ -1,0 +1,129 @@
+"""Wav2Vec2 and HuBERT on packed batches. No padding reaches the model.
+
+Products run in the placement's precision. The residual stream, the norms and the pooling stay in
+float32, because the upper layers magnify their rounding.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdembed.backbone.convolutions import FeatureEncoder
+from pdembed.backbone.kernels import Convolution, Linear
+from pdembed.backbone.packing import Packing, spread, upload
+from pdembed.backbone.weights import Weights
+
+_SETTINGS = (
+    "conv_kernel",
+    "conv_stride",
+    "do_stable_layer_norm",
+    "feat_extract_norm",
+    "layer_norm_eps",
+    "num_attention_heads",
+    "num_conv_pos_embedding_groups",
+)
+
+
+def can_pack(config: dict[str, Any]) -> bool:
+    """Tell whether the packed path covers this architecture."""
+    return (
+        config["model_type"] in ("wav2vec2", "hubert")
+        and all(setting in config for setting in _SETTINGS)
+        and config.get("hidden_act") == config.get("feat_extract_activation") == "gelu"
+        and not config.get("adapter_attn_dim")
+        and not config.get("conv_pos_batch_norm")
+    )
+
+
+class PackedModel:
+    """The backbone up to the highest layer that is asked for."""
+
+    def __init__(self, weights: Weights, layers: Sequence[int]) -> None:
+        config = weights.config
+        self._layers, self._device = layers, weights.placement.device
+        self._encoder = FeatureEncoder(weights)
+        self._projection_norm = None
+        if config.get("feat_proj_layer_norm", True) or config["model_type"] == "wav2vec2":
+            self._projection_norm = weights.layer_norm("feature_projection.layer_norm")
+        self._projection = weights.linear("feature_projection.projection")
+        direction = weights["encoder.pos_conv_embed.conv.weight_v"]
+        length = weights["encoder.pos_conv_embed.conv.weight_g"]
+        self._reach = direction.shape[2] // 2
+        self._position = Convolution(
+            direction * (length / direction.square().sum((0, 1), keepdim=True).sqrt()),
+            weights["encoder.pos_conv_embed.conv.bias"],
+            weights.placement,
+            padding=self._reach,
+            groups=config["num_conv_pos_embedding_groups"],
+            gelu=True,
+        )
+        self._norm_first = config["do_stable_layer_norm"]
+        self._norm = weights.layer_norm("encoder.layer_norm")
+        self._top = config["num_hidden_layers"]
+        self._blocks = [_Block(weights, number) for number in range(max(layers))]
+
+    def __call__(self, waveforms: Sequence[np.ndarray]) -> Tensor:
+        """Pool each clip's layers into ``(layers, 2, clips, dim)``."""
+        frames, lengths = self._encoder(waveforms)
+        packing = Packing(lengths, self._device)
+        states = enumerate(self._hidden_states(frames, packing))
+        return torch.stack(
+            [packing.pool(state) for layer, state in states if layer in self._layers]
+        )
+
+    def _hidden_states(self, frames: Tensor, packing: Packing) -> Iterator[Tensor]:
+        frames = self._projection(
+            self._projection_norm(frames) if self._projection_norm else frames
+        )
+        # Alone, a clip has zeros on both sides; a gap of them keeps its neighbours out of reach.
+        places = spread(packing.lengths, packing.lengths + self._reach)
+        apart = frames.new_zeros(int(places[-1]) + 1, frames.shape[1])
+        index = upload(places, self._device)
+        frames = frames.float() + self._position(apart.index_copy_(0, index, frames))[index]
+        frames = frames if self._norm_first else self._norm(frames)
+        yield frames
+        for layer, block in enumerate(self._blocks, 1):
+            frames = block(frames, packing)
+            yield self._norm(frames) if self._norm_first and layer == self._top else frames
+
+
+class _Block:
+    """One transformer block, with its norms before (XLS-R) or after (base) each half."""
+
+    def __init__(self, weights: Weights, number: int) -> None:
+        config, name = weights.config, f"encoder.layers.{number}"
+        self._heads, self._norm_first = (
+            config["num_attention_heads"],
+            config["do_stable_layer_norm"],
+        )
+        scale = (config["hidden_size"] // self._heads) ** -0.5
+
+        def query_and_value(part: str) -> Tensor:
+            query, value = (weights[f"{name}.attention.{kind}_proj.{part}"] for kind in "qv")
+            return torch.cat([query * scale, value])
+
+        placement = weights.placement
+        self._query_value = Linear(query_and_value("weight"), query_and_value("bias"), placement)
+        self._key = Linear(weights[f"{name}.attention.k_proj.weight"], None, placement)
+        self._mix = weights.linear(f"{name}.attention.out_proj")
+        self._widen = weights.linear(f"{name}.feed_forward.intermediate_dense", gelu=True)
+        self._narrow = weights.linear(f"{name}.feed_forward.output_dense")
+        self._attention_norm = weights.layer_norm(f"{name}.layer_norm")
+        self._final_norm = weights.layer_norm(f"{name}.final_layer_norm")
+
+    def __call__(self, frames: Tensor, packing: Packing) -> Tensor:
+        if self._norm_first:
+            frames = frames + self._attend(self._attention_norm(frames), packing)
+            return frames + self._narrow(self._widen(self._final_norm(frames)))
+        frames = self._attention_norm(frames + self._attend(frames, packing))
+        return self._final_norm(frames + self._narrow(self._widen(frames)))
+
+    def _attend(self, frames: Tensor, packing: Packing) -> Tensor:
+        query, value = self._query_value(frames).view(len(frames), 2, self._heads, -1).unbind(1)
+        # Softmax ignores what all of a clip's keys share. Without that part the scores are small
+        # enough to survive half precision.
+        key = self._key(packing.centre(frames)).view(query.shape)
+        return self._mix(packing.attend(query, key, value).flatten(1))

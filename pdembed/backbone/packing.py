@@ -1,0 +1,98 @@
+"""Several clips' frames end to end, and the steps that must keep the clips apart."""
+
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+# Beyond this many frames (20 s), a clip's whole table of attention scores is too large to hold.
+_MOST_FRAMES_FOR_A_TABLE = 1000
+
+
+def upload(array: np.ndarray, device: torch.device) -> Tensor:
+    """Move an array to the device; to a GPU through pinned memory, without waiting."""
+    tensor = torch.from_numpy(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def spread(lengths: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Give each frame's place when clip ``i`` has ``room[i]`` places, and fills the first."""
+    spare = room - lengths
+    return np.arange(lengths.sum()) + np.repeat(np.cumsum(spare) - spare, lengths)
+
+
+class Packing:
+    """Which frames of a batch belong to which clip."""
+
+    def __init__(self, lengths: np.ndarray, device: torch.device) -> None:
+        self.lengths, self.device = lengths, device
+        self._bounds = upload(np.cumsum([0, *lengths], dtype=np.int32), device)
+        self._frames = torch.arange(int(lengths.sum()), dtype=torch.int32, device=device)
+        self._clip_of_frame = upload(np.repeat(np.arange(len(lengths)), lengths), device)
+
+    def mean(self, frames: Tensor) -> Tensor:
+        """Average each clip's frames."""
+        return functional.embedding_bag(self._frames, frames, self._bounds[:-1], mode="mean")
+
+    def centre(self, frames: Tensor) -> Tensor:
+        """Take each clip's mean from its frames."""
+        means = self.mean(frames).index_select(0, self._clip_of_frame)
+        return torch.sub(frames, means, out=means)
+
+    def pool(self, frames: Tensor) -> Tensor:
+        """Return each clip's mean and standard deviation, as ``(2, clips, dim)``."""
+        return torch.stack([self.mean(frames), self.mean(self.centre(frames).square_()).sqrt_()])
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        """Attend within each clip. All are ``(frames, heads, size)``; queries come scaled."""
+        if self.device.type == "cpu":
+            return self._attend_clip_by_clip(query, key, value)
+        if _has_flash_attention(query):
+            from torch.nn.attention.varlen import varlen_attn
+
+            bounds, longest = self._bounds, int(self.lengths.max())
+            out = varlen_attn(query, key, value, bounds, bounds, longest, longest, scale=1.0)
+            assert isinstance(out, Tensor)
+            return out
+        return self._attend_masked(query, key, value)
+
+    def _attend_clip_by_clip(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        lengths = self.lengths.tolist()
+        out = torch.empty(query.shape, dtype=query.dtype)
+        by_head = (part.transpose(0, 1).split(lengths, 1) for part in (query, key, value, out))
+        for queries, keys, values, result in zip(*by_head, strict=True):
+            if query.dtype == torch.bfloat16 and queries.shape[1] <= _MOST_FRAMES_FOR_A_TABLE:
+                # Twice as fast as torch's own attention, which does not use bfloat16 products.
+                weights = torch.bmm(queries, keys.transpose(1, 2)).softmax(-1)
+                result.copy_(torch.bmm(weights, values))
+            else:
+                batch = queries[None], keys[None], values[None]
+                result.copy_(functional.scaled_dot_product_attention(*batch, scale=1.0)[0])
+        return out
+
+    def _attend_masked(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        grid, is_frame, places = self._grid
+        batch = (part[grid].transpose(1, 2) for part in (query, key, value))
+        out = functional.scaled_dot_product_attention(*batch, is_frame[:, None, None], scale=1.0)
+        return out.transpose(1, 2).flatten(0, 1)[places]
+
+    @cached_property
+    def _grid(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Lay the clips out in equal rows: each cell's frame, whether it is real, and back."""
+        columns, lengths = np.arange(self.lengths.max()), self.lengths[:, None]
+        frames = np.cumsum(lengths, axis=0) - lengths + np.minimum(columns, lengths - 1)
+        is_frame = columns < lengths
+        places = upload(np.flatnonzero(is_frame), self.device)
+        return upload(frames, self.device), upload(is_frame, self.device), places
+
+
+def _has_flash_attention(query: Tensor) -> bool:
+    return (
+        query.is_cuda
+        and query.dtype != torch.float32
+        and query.shape[-1] % 8 == 0
+        and torch.backends.cuda.is_flash_attention_available()
+        and torch.cuda.get_device_capability(query.device) >= (8, 0)
+    )
