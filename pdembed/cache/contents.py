@@ -1,0 +1,142 @@
+"""What a cache says about its clips: everything but the matrices."""
+
+import json
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from pdembed.audio.recipe import ClipRecipe
+from pdembed.backbone.identity import BackboneIdentity
+from pdembed.cache import access
+from pdembed.cache.columns import read_table, user_name
+from pdembed.cache.store import CacheStore
+from pdembed.embeddings import Embeddings
+from pdembed.embeddings.tables import CORE_COLUMNS, SKIPPED_COLUMNS
+from pdembed.embeddings.vectors import Vectors
+from pdembed.errors import CacheError, listing
+
+FILE_COLUMNS = ("_file_hash", "_file_stamp")
+VECTOR_FACTS = (
+    "clip_start",
+    "clip_end",
+    "clip_duration",
+    "detector",
+    "source_rate",
+    "source_duration",
+    "source_level",
+    "audio_id",
+    "precision",
+)
+
+
+def _no_rows(*columns: str) -> pd.DataFrame:
+    return pd.DataFrame({column: np.empty(0, np.int64) for column in columns})
+
+
+@dataclass
+class Contents:
+    """The tables of one state of a cache.
+
+    ``rows`` has a row per recording, corpus after corpus, whose ``_vector`` points into ``vectors``
+    and into each matrix.
+    """
+
+    path: Path
+    backbone: BackboneIdentity | None = None
+    recipes: dict[str, ClipRecipe] = field(default_factory=dict)
+    rows: pd.DataFrame = field(
+        default_factory=lambda: _no_rows(*CORE_COLUMNS, *FILE_COLUMNS, "_vector").astype(
+            dict.fromkeys(["corpus", "speaker", "visit", "task", "path", "_file_hash"], object)
+        )
+    )
+    skipped: pd.DataFrame = field(default_factory=lambda: _no_rows(*SKIPPED_COLUMNS))
+    vectors: pd.DataFrame = field(default_factory=lambda: _no_rows("key", "layers", *VECTOR_FACTS))
+
+    @classmethod
+    def read(cls, path: Path, without: Collection[str] = ()) -> "Contents":
+        return access.read(path, lambda file: cls._from_file(file, path, without))
+
+    @classmethod
+    def _from_file(cls, file: h5py.File, path: Path, without: Collection[str]) -> "Contents":
+        contents = cls(path)
+        groups = {user_name(name): group for name, group in file["corpora"].items()}
+        if not groups:
+            return contents
+        attributes = {
+            key: np.asarray(value).item() for key, value in file["backbone"].attrs.items()
+        }
+        contents.backbone = BackboneIdentity(**attributes)
+        contents.vectors = read_table(file["vectors"])
+        for corpus, group in groups.items():
+            contents.recipes[corpus] = ClipRecipe.from_dict(json.loads(group.attrs["recipe"]))
+
+        def stacked(table: str, first: tuple[str, ...]) -> pd.DataFrame:
+            parts = [
+                read_table(group[table], without).assign(corpus=corpus)
+                for corpus, group in groups.items()
+            ]
+            whole = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
+            text = whole["corpus"].dtype
+            absent = {name: text for name in first if name not in (*whole, "age", "label")}
+            return whole.reindex(columns=list(dict.fromkeys([*first, *whole]))).astype(absent)
+
+        contents.rows = stacked("rows", CORE_COLUMNS)
+        contents.skipped = stacked("skipped", SKIPPED_COLUMNS)
+        return contents
+
+    def embeddings(self, rows: pd.DataFrame, skipped: pd.DataFrame) -> Embeddings:
+        """Join rows to their vectors' facts, and to the matrices."""
+        assert self.backbone is not None
+        vector = rows["_vector"].to_numpy()
+        meta = rows.drop(columns=[*FILE_COLUMNS, "_vector"], errors="ignore").reset_index(drop=True)
+        facts = self.vectors[list(VECTOR_FACTS)].take(vector).reset_index(drop=True)
+        keys, layers = self.vectors["key"].to_numpy(), self.vectors["layers"].to_numpy()
+        return Embeddings(
+            pd.concat([meta, facts], axis=1),
+            Vectors.of(CacheStore(self.path, self.backbone, keys, layers), vector),
+            self.backbone,
+            {corpus: self.recipes[corpus] for corpus in meta["corpus"].unique()},
+            skipped[list(SKIPPED_COLUMNS)].reset_index(drop=True),
+        )
+
+    def audio_ids(self) -> pd.Series:
+        """Identify the sound of each row."""
+        return self.vectors["audio_id"].take(self.rows["_vector"]).set_axis(self.rows.index)
+
+    def refuse_other_backbone(self, backbone: BackboneIdentity) -> None:
+        if self.backbone not in (None, backbone):
+            raise CacheError(
+                f"{self.path} holds vectors of the backbone {self.backbone}, which cannot be mixed "
+                f"with those of {backbone}. Give each backbone its own cache."
+            )
+
+    def refuse_other_recipes(self, recipes: Mapping[str, ClipRecipe]) -> None:
+        for corpus, recipe in recipes.items():
+            stored, asked = self.recipes.get(corpus, recipe).to_dict(), recipe.to_dict()
+            if differing := [name for name in asked if asked[name] != stored[name]]:
+                changes = (f"{name}={stored[name]}, not {asked[name]}" for name in differing)
+                raise CacheError(
+                    f"{self.path} holds the corpus {corpus!r} with other clip settings: "
+                    f"{listing(changes)}. Use those settings, or another cache."
+                )
+
+
+def load(cache: str | os.PathLike[str]) -> Embeddings:
+    """Open a whole cache. Its layers are read when they are asked for; torch is not imported.
+
+    The result holds no file open and no lock, and stays right while others add to the cache.
+
+    Raises
+    ------
+    CacheError
+        If the file is missing, empty, damaged, not a cache, or from a newer release.
+    """
+    contents = Contents.read(access.cache_path(cache), without=FILE_COLUMNS)
+    if contents.rows.empty:
+        raise CacheError(f"{contents.path} holds no clips. Add some with extract.")
+    return contents.embeddings(contents.rows, contents.skipped)
