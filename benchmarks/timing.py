@@ -8,6 +8,14 @@ import numpy as np
 import pandas as pd
 
 import pdembed
+from pdembed.audio.facts import N_MFCC, N_PAUSE_BANDS
+from pdembed.backbone.checkpoint import find_checkpoint
+from pdembed.backbone.identity import DEFAULT_BACKBONE, STATS
+from pdembed.cache.store import layer_bits
+from pdembed.cache.writer import Writer
+from pdembed.embeddings.vectors import layer_name
+
+BUILD = Path(__file__).parents[1] / "build"
 
 # Speakers, patients, vowel clips and other clips in the calibration paper's Table 2.
 PAPER_CORPORA = {
@@ -59,7 +67,7 @@ def real_embeddings():
     """Return Ah, SVD and VOICED, embedded once into the build folder."""
     data = real_data()
     sources = [data / "ah", data / "svd/manifest.csv", data / "voiced/manifest.csv"]
-    return pdembed.extract(sources, Path(__file__).parents[1] / "build/voices.h5", progress=False)
+    return pdembed.extract(sources, BUILD / "voices.h5", progress=False)
 
 
 def paper_sized_meta(scale=1):
@@ -95,3 +103,41 @@ def synthetic_vectors(meta, dim=768, random_state=0):
     direction = np.random.default_rng(0).standard_normal(dim, np.float32)
     vectors += 0.1 * meta["label"].to_numpy(np.float32)[:, None] * direction
     return vectors
+
+
+def synthetic_cache(name, meta, layers=range(13)):
+    """Write a cache of synthetic vectors for these rows into the build folder, once."""
+    path, draft = BUILD / f"{name}.h5", BUILD / f"{name}.unfinished.h5"
+    if path.exists():
+        return path
+    BUILD.mkdir(exist_ok=True)
+    draft.unlink(missing_ok=True)
+    recipes = dict.fromkeys(meta["corpus"].unique(), pdembed.ClipRecipe())
+    writer = Writer(draft, find_checkpoint(DEFAULT_BACKBONE).identity, recipes)
+    rng, base = np.random.default_rng(0), synthetic_vectors(meta)
+    noise = rng.standard_normal((16384, base.shape[1]), np.float32)
+    for start in range(0, len(meta), 4096):
+        rows = meta[start : start + 4096]
+        size, number = len(rows), start + np.arange(len(rows))
+        ids = [f"{each:032x}" for each in number]
+        facts = dict.fromkeys(["clip_start", "clip_end", "clip_duration"], 2.0) | {
+            "detector": "webrtc",
+            "source_rate": 16000,
+            "source_duration": rng.uniform(2, 9, size),
+            "source_level": rng.normal(-25, 3, size),
+            "audio_id": ids,
+            "precision": "bfloat16",
+            "key": number,
+            "layers": layer_bits(layers),
+        }
+        matrices = {
+            layer_name(layer, stat): base[number] + noise[rng.permutation(len(noise))[:size]]
+            for layer in layers
+            for stat in STATS
+        }
+        matrices["mfcc"] = base[number, : 2 * N_MFCC]
+        matrices["pause_spectrum"] = rng.standard_normal((size, N_PAUSE_BANDS))
+        paths = [f"/synthetic/{each}.wav" for each in ids]
+        rows = rows.assign(path=paths, _file_hash=ids, _file_stamp=number + 1, _vector=number)
+        writer.store(rows.assign(recipe="default", _position=-1), pd.DataFrame(facts), matrices)
+    return draft.rename(path)

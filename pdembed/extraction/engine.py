@@ -1,0 +1,140 @@
+"""Running jobs, on this computer's threads or on a Dask cluster, with results in order."""
+
+import math
+import re
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from pdembed import corpora
+from pdembed.backbone.checkpoint import Checkpoint
+from pdembed.errors import PdembedError
+from pdembed.extraction import cluster
+from pdembed.extraction.jobs import JOB_SECONDS, Batch, Request, into_jobs, run_job
+from pdembed.progress import progress_bar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pdembed.audio import ClipRecipe
+    from pdembed.backbone.runner import Backbone
+
+# Each thread holds a job's activations; past this many, cores share a job instead.
+_MOST_CPU_JOBS = 8
+_MOST_GPU_DECODERS = 16
+
+
+@dataclass
+class Engine:
+    """Embeds files. The checkpoint is found, and torch imported, only once a file is usable."""
+
+    find_checkpoint: Callable[[], Checkpoint]
+    precision: str = "auto"
+    device: str = "auto"
+    client: Any = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        self._backbone: Backbone | None = None
+        if self.precision not in ("auto", "float32"):
+            raise PdembedError(f"precision={self.precision!r} must be 'auto' or 'float32'.")
+        self.device = str(self.device)
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
+            raise PdembedError(f"device={self.device!r} must be 'auto', 'cpu', 'cuda' or 'cuda:N'.")
+
+    @cached_property
+    def checkpoint(self) -> Checkpoint:
+        return self.find_checkpoint()
+
+    def embed(
+        self, table: "pd.DataFrame", recipes: dict[str, "ClipRecipe"], layers: Sequence[int]
+    ) -> Generator[Batch, None, None]:
+        """Yield what becomes of the table's rows, in their order."""
+        files = corpora.locate(table["path"].tolist())
+        columns = table.index.tolist(), files, table["corpus"].tolist(), table["task"].tolist()
+        requests = [
+            Request(row, file, recipes[corpus], task == "vowel")
+            for row, file, corpus, task in zip(*columns, strict=True)
+        ]
+        unusable = Batch()
+        for request in requests:
+            if not isinstance(reason := request.cut(), str):
+                break
+            unusable.reasons[request.row] = reason
+        yield unusable
+        if not (requests := requests[len(unusable.reasons) :]):
+            return
+        run = self._in_threads if self.client is None else self._on_cluster
+        bar = progress_bar(self.progress, total=len(requests), desc="Embedding", unit="file")
+        with bar, closing(run(requests, layers)) as batches:
+            for batch in batches:
+                bar.update(len(batch.rows) + len(batch.reasons))
+                yield batch
+
+    def _in_threads(
+        self, requests: Sequence[Request], layers: Sequence[int]
+    ) -> Generator[Batch, None, None]:
+        """Each thread decodes and embeds its own job, which overlaps the two and never waits."""
+        checkpoint = self.checkpoint
+
+        import torch
+        from threadpoolctl import threadpool_limits
+
+        from pdembed.backbone.runner import Backbone
+
+        if self._backbone is None or self._backbone.layers != layers:
+            self._backbone = Backbone(
+                checkpoint, layers, precision=self.precision, device=self.device
+            )
+        backbone, cores = self._backbone, torch.get_num_threads()
+        most = _MOST_CPU_JOBS if backbone.device.type == "cpu" else _MOST_GPU_DECODERS
+        threads = min(cores // math.ceil(cores / most), len(requests))
+        jobs = into_jobs(requests, JOB_SECONDS[backbone.device.type], threads)
+
+        def share_cores() -> None:
+            torch.get_num_threads()  # A thread's first call resets its count, so make it now.
+            torch.set_num_threads(cores // threads)
+
+        try:
+            with (
+                threadpool_limits(1, "blas"),
+                ThreadPoolExecutor(threads, "pdembed", share_cores) as pool,
+            ):
+                futures = (pool.submit(run_job, job, backbone) for job in jobs)
+                yield from _in_order(futures, lambda: 3 * threads)
+        finally:
+            torch.set_num_threads(cores)
+
+    def _on_cluster(
+        self, requests: Sequence[Request], layers: Sequence[int]
+    ) -> Generator[Batch, None, None]:
+        model = cluster.Model(self.checkpoint.identity, tuple(layers), self.precision, self.device)
+        device = self.client.submit(cluster.load_on_worker, model, requests[0].file, pure=False)
+
+        def threads() -> int:
+            return max(sum(self.client.nthreads().values()), 1)
+
+        jobs = into_jobs(requests, JOB_SECONDS[device.result()], threads())
+        futures = (
+            self.client.submit(cluster.run_on_worker, job, model, pure=False) for job in jobs
+        )
+        yield from _in_order(futures, lambda: 4 * threads())
+
+
+def _in_order(futures: Iterator[Any], ahead: Callable[[], int]) -> Iterator[Batch]:
+    """Start only a few jobs ahead of the one awaited, so that memory stays flat."""
+    started: deque[Any] = deque()
+    try:
+        for future in futures:
+            started.append(future)
+            while len(started) >= ahead():
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
+    finally:
+        for future in started:
+            future.cancel()

@@ -1,0 +1,109 @@
+"""One unit of work, the same in a thread and on a cluster: a few files become vectors."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pdembed.audio import SAMPLE_RATE, Clip, ClipRecipe, UnusableAudio, make_clip
+from pdembed.backbone.identity import STATS
+from pdembed.embeddings.dataset import AUDIO_FEATURES
+from pdembed.embeddings.vectors import layer_name
+
+if TYPE_CHECKING:
+    from pdembed.backbone.runner import Backbone
+
+# Audio per job: enough to fill the matrix products, and on a CPU done in about a second.
+JOB_SECONDS = {"cpu": 24.0, "cuda": 400.0}
+_CLIP_FACTS = (
+    "clip_start",
+    "clip_end",
+    "detector",
+    "source_rate",
+    "source_duration",
+    "source_level",
+    "audio_id",
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A file to embed, and the row of the table that asks for it."""
+
+    row: int
+    file: str
+    recipe: ClipRecipe
+    vowel: bool
+
+    @property
+    def most_seconds(self) -> float:
+        return self.recipe.vowel_duration if self.vowel else self.recipe.other_duration
+
+    def cut(self) -> Clip | str:
+        """Return the clip, or the reason why there is none."""
+        try:
+            return make_clip(self.file, self.recipe, vowel=self.vowel)
+        except UnusableAudio as error:
+            return str(error)
+
+
+@dataclass
+class Batch:
+    """What became of some requests. ``facts`` and each matrix line up with ``rows``."""
+
+    reasons: dict[int, str] = field(default_factory=dict)
+    rows: list[int] = field(default_factory=list)
+    facts: list[dict[str, Any]] = field(default_factory=list)
+    matrices: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, batches: Sequence["Batch"]) -> "Batch":
+        filled = [batch.matrices for batch in batches if batch.rows]
+        return cls(
+            {row: reason for batch in batches for row, reason in batch.reasons.items()},
+            [row for batch in batches for row in batch.rows],
+            [facts for batch in batches for facts in batch.facts],
+            {
+                name: np.concatenate([each[name] for each in filled])
+                for name in next(iter(filled), {})
+            },
+        )
+
+
+def into_jobs(requests: Sequence[Request], seconds: float, workers: int) -> Iterator[list[Request]]:
+    """Group requests in order. Jobs shrink towards the end, so that workers finish together."""
+    left = sum(request.most_seconds for request in requests)
+    job: list[Request] = []
+    held = 0.0
+    for request in requests:
+        job.append(request)
+        held += request.most_seconds
+        if held >= min(seconds, left / (2 * workers - 1)):
+            yield job
+            job, held, left = [], 0.0, left - held
+    if job:
+        yield job
+
+
+def run_job(job: Sequence[Request], backbone: "Backbone") -> Batch:
+    """Decode, cut and embed the job's files."""
+    batch, clips = Batch(), []
+    for request in job:
+        if isinstance(clip := request.cut(), str):
+            batch.reasons[request.row] = clip
+            continue
+        clips.append(clip)
+        batch.rows.append(request.row)
+        batch.facts.append(
+            {name: getattr(clip, name) for name in _CLIP_FACTS}
+            | {"clip_duration": len(clip.waveform) / SAMPLE_RATE, "precision": backbone.precision}
+        )
+    if clips:
+        pooled = backbone([clip.waveform for clip in clips])
+        for layer, by_stat in zip(backbone.layers, pooled, strict=True):
+            for stat, matrix in zip(STATS, by_stat, strict=True):
+                batch.matrices[layer_name(layer, stat)] = matrix
+        for name in AUDIO_FEATURES:
+            batch.matrices[name] = np.stack([getattr(clip, name) for clip in clips])
+    return batch
