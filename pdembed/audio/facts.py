@@ -17,7 +17,10 @@ _N_FFT, _WINDOW, _HOP, _N_MELS = 512, 400, 160, 40
 # How far under the voice a pause lies, in dB: if WebRTC hears no speech in it, and regardless.
 _UNVOICED_PAUSE_DB, _ANY_PAUSE_DB = 15, 25
 _PAUSE_MARGIN = 0.06
-_FEWEST_PAUSE_FRAMES, _MOST_PAUSE_FRAMES = 3, 200
+# Real pauses measure about 0.2. Patients' vowels often fade, quiet but still periodic, at 0.9.
+_PERIODIC = 0.4
+_HIGHEST_PITCH = 400
+_FEWEST_PAUSE_FRAMES, _MOST_PAUSE_FRAMES = 3, 100
 
 
 def mfcc_statistics(waveform: np.ndarray) -> np.ndarray:
@@ -39,11 +42,21 @@ def pause_spectrum(samples: np.ndarray, speech: Speech) -> np.ndarray:
     margin = round(_PAUSE_MARGIN * SAMPLE_RATE / speech.frame)
     near = sliding_window_view(np.pad(quiet, margin, constant_values=True), 2 * margin + 1)
     pauses = np.flatnonzero(near.all(axis=1))
-    if len(pauses) < _FEWEST_PAUSE_FRAMES:
+    frames = frames_of(samples, speech.frame)[pauses[:: len(pauses) // _MOST_PAUSE_FRAMES + 1]]
+    room = frames[_periodicity(frames) < _PERIODIC]
+    # Among mostly periodic frames, the others are more likely breath than the room.
+    if len(room) < max(_FEWEST_PAUSE_FRAMES, len(frames) / 2):
         return np.full(N_PAUSE_BANDS, np.nan, np.float32)
-    spread = pauses[:: -(-len(pauses) // _MOST_PAUSE_FRAMES)]
-    log_mel = _log_mel(frames_of(samples, speech.frame)[spread], N_PAUSE_BANDS, floor=1e-14)
-    return np.median(log_mel, axis=0).astype(np.float32)
+    return np.median(_log_mel(room, N_PAUSE_BANDS, floor=1e-14), axis=0).astype(np.float32)
+
+
+def _periodicity(frames: np.ndarray) -> np.ndarray:
+    """Return each frame's highest autocorrelation at the period of a voice."""
+    slopes = np.diff(frames, axis=1)  # so that rumble and hum count for little
+    size = slopes.shape[1]
+    lags = np.arange(SAMPLE_RATE // _HIGHEST_PITCH, size // 2)
+    products = np.fft.irfft(np.abs(np.fft.rfft(slopes, 2 * _N_FFT)) ** 2)
+    return (products[:, lags] * size / (size - lags)).max(axis=1) / (products[:, 0] + 1e-30)
 
 
 def _log_mel(frames: np.ndarray, n_mels: int, floor: float) -> np.ndarray:

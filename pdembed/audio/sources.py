@@ -1,5 +1,6 @@
 """Open an audio file of any supported format as a stream of sample blocks."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -23,10 +24,13 @@ _PHONE_CONTAINERS = {
     "asf": rb"\x30\x26\xb2\x75",
     "aac": rb"\xff[\xf0\xf1\xf8\xf9]",
 }
-# libsndfile reads a cut-off WAV, AIFF or AU without complaint, and says so only in its log.
-_SHORT_DATA = re.compile(r"^\s*(?:data|SSND|Data Size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE)
+# libsndfile reads most cut-off files without complaint, and says so only in its log.
+_SHORT_DATA = re.compile(
+    r"^\s*(?:data|SSND|Data Size|riff|Riff size)\s*: (\d+) \(should be (\d+)\)", re.MULTILINE
+)
 # What recorders that write to a pipe put where the length belongs.
 _UNKNOWN_SIZES = (0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x80000000)
+_UNKNOWN_FRAMES = 2**63 - 1
 
 
 class UnusableAudio(PdembedError):
@@ -84,30 +88,44 @@ def _truncated(share: float) -> UnusableAudio:
 def _open_soundfile(path: Path) -> Source:
     import soundfile
 
+    class Stream(soundfile.SoundFile):
+        # Otherwise soundfile seeks after each read, which fails on a FLAC of unknown length.
+        def seekable(self) -> bool:
+            return False
+
+    # Bytes, since soundfile cannot encode every name that the disk holds.
+    name = path if os.name == "nt" else os.fsencode(path)
     try:
-        info = soundfile.info(path)
+        with Stream(name) as file:
+            rate, channels, frames = file.samplerate, file.channels, file.frames
+            container, log = file.format, file.extra_info
     except (soundfile.SoundFileError, TypeError):  # TypeError: a headerless file named .raw
-        raise UnusableAudio("not audio, or in a format that cannot be read") from None
-    if sizes := _SHORT_DATA.search(info.extra_info):
+        container = "RAW"
+    if container == "RAW":  # any bytes at all, which libsndfile takes for audio from their name
+        raise UnusableAudio("not audio, or in a format that cannot be read")
+    frames = 0 if frames == _UNKNOWN_FRAMES else frames
+    if sizes := _SHORT_DATA.search(log):
         claimed, held = map(int, sizes.groups())
         if claimed not in _UNKNOWN_SIZES and held < claimed - 1:  # less a pad byte
-            check_duration(info.duration * claimed / max(held, 1))
+            check_duration(frames / rate * claimed / max(held, 1))
             raise _truncated(held / claimed)
+    if "lacks an end-of-stream" in log and "Junk after the last page" in log:
+        raise UnusableAudio("truncated: its last Ogg page is cut off")
 
     def blocks() -> Iterator[np.ndarray]:
-        read, size = 0, _BLOCK_VALUES // info.channels
+        read = 0
         try:
-            with soundfile.SoundFile(path) as file:
-                while len(block := file.read(size, dtype="float32", always_2d=True)):
+            with Stream(name) as file:
+                while len(block := file.read(_BLOCK_VALUES // channels, "float32", always_2d=True)):
                     read += len(block)
                     yield block
         except soundfile.SoundFileError:
             raise UnusableAudio("truncated or damaged: decoding failed") from None
         # An MP3's length can be an estimate.
-        if read < info.frames * (0.9 if info.format == "MP3" else 1):
-            raise _truncated(read / info.frames)
+        if read < frames * (0.9 if container == "MP3" else 1):
+            raise _truncated(read / frames)
 
-    return Source(info.samplerate, info.channels, info.frames, blocks)
+    return Source(rate, channels, frames, blocks)
 
 
 def _open_nsp(path: Path) -> Source:

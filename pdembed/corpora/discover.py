@@ -94,7 +94,7 @@ def _recognised(folder: Path) -> dict[Path, str]:
 
     return (
         named("manifest")
-        or next(({folder: name} for name, m in _READERS.items() if m.is_root(folder)), None)
+        or next(({folder: name} for name, m in _READERS.items() if m.is_root(folder)), {})
         or named("metadata")
         or ({folder: "folders"} if folders.class_folders(folder) else {})
     )

@@ -71,8 +71,9 @@ def fetch(
             if path.suffix == ".zip":
                 _unpack(path, root / path.stem)
         except OSError as error:  # which the errors of requests are
+            cause = error.strerror or type(error).__name__
             raise PdembedError(
-                f"{file} could not be fetched from {url} ({error.strerror or type(error).__name__}). "
+                f"{file} could not be fetched from {url} ({cause}). "
                 f"Check the connection and try again, or download it into {root} yourself."
             ) from error
         except ValueError as error:

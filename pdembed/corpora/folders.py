@@ -88,7 +88,9 @@ def _matched(
             f"speaker={rule!r} is not understood ({error}). Pass {_RULES}."
         ) from error
     matches = [
-        pattern.search(path.as_posix()) or pattern.search(f"{base.name}/{path.as_posix()}")
+        ("/" not in pattern.pattern and pattern.search(path.name))
+        or pattern.search(path.as_posix())
+        or pattern.search(f"{base.name}/{path.as_posix()}")
         for base, path in zip(bases, paths, strict=True)
     ]
     groups: dict[str, str | int] = {name: name for name in pattern.groupindex}

@@ -5,6 +5,7 @@ import io
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ MAX_COLUMNS = 16_384
 HEADER_ROWS = 50
 
 _DELIMITERS = ",;\t|"
+# What Excel writes, surest first: nearly any bytes are valid Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _CHUNK_ROWS = 500
 
 
@@ -64,8 +67,9 @@ def _header_at(rows: Sequence[Sequence[object]], words: Mapping[str, str]) -> tu
 def _read_text(path: Path, words: Mapping[str, str], quotes: bool) -> tuple[int, np.ndarray]:
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
-    if (best := decoded.best()) is None or "\0" in (text := str(best)):
+    fits = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=np.inf)
+    best = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
+    if best is None or "\0" in (text := str(best)):
         raise PdembedError(f"{path} is not a text table. Save it as CSV (UTF-8) or as .xlsx.")
     if not text or text.isspace():
         raise PdembedError(f"{path} is empty.")
@@ -73,7 +77,7 @@ def _read_text(path: Path, words: Mapping[str, str], quotes: bool) -> tuple[int,
 
     def rows(delimiter: str) -> Iterator[list[str]]:
         lines.seek(0)
-        quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+        quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
 
     try:

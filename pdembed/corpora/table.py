@@ -91,6 +91,7 @@ def read_corpus(
         raise PdembedError(f"corpus= takes one name, not {corpus!r}.")
 
     tables = []
+    homes: dict[str, Path] = {}
     for number, each in enumerate(sources, 1):
         found = _found(each, speaker)
         title = found.title if len(sources) == 1 else f"{found.title} (source {number})"
@@ -99,6 +100,13 @@ def read_corpus(
         else:
             table = _manifest(found, title, columns, sheet, speaker)
             maps = {"labels": labels, "sex": sex}
+        by_file_name = found.table is None and corpus is None and "corpus" not in table
+        if by_file_name and homes.setdefault(found.name, found.base) != found.base:
+            raise PdembedError(
+                f"The manifests in {homes[found.name]} and {found.base} would both be the corpus "
+                f"{found.name!r}, mixing their speakers. Rename one or, if they are one corpus, "
+                f"pass corpus={found.name!r}."
+            )
         table = _with_corpus(table, corpus, found.name, title)
         tables.append(_validated(table, found.base, title, task, maps))
 
@@ -121,7 +129,7 @@ def _found(source: Any, speaker: SpeakerRule | None) -> Found:
         return Found("The table", UNNAMED_CORPUS, Path.cwd(), table)
     if not isinstance(source, str | PathLike):
         raise PdembedError(
-            f"A source is a folder, a manifest or a DataFrame, not a {type(source).__name__}."
+            f"A source is a folder, a manifest or a DataFrame, not {type(source).__name__}."
         )
     return discover(absolute(source), speaker)
 
