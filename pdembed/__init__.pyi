@@ -21,3 +21,10 @@ from .heads import PaperHeadClassifier as PaperHeadClassifier
 from .heads import load_model as load_model
 from .studies.scoring import cross_evaluate as cross_evaluate
 from .studies.scoring import evaluate as evaluate
+from .adversarial import AdversarialHeadClassifier as AdversarialHeadClassifier
+from .adversarial import SpectrogramClassifier as SpectrogramClassifier
+from .adversarial import kl_divergence as kl_divergence
+from .adversarial import mel_segments as mel_segments
+from .adversarial import total_variance as total_variance
+from .studies.adversarial import adversarial_study as adversarial_study
+from .prediction import predict as predict

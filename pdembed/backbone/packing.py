@@ -74,8 +74,9 @@ class Packing:
 
     def _attend_masked(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         grid, is_frame, places = self._grid
-        batch = (part[grid].transpose(1, 2) for part in (query, key, value))
-        out = functional.scaled_dot_product_attention(*batch, is_frame[:, None, None], scale=1.0)
+        query, key, value = (part[grid].transpose(1, 2) for part in (query, key, value))
+        mask = is_frame[:, None, None]
+        out = functional.scaled_dot_product_attention(query, key, value, mask, scale=1.0)
         return out.transpose(1, 2).flatten(0, 1)[places]
 
     @cached_property

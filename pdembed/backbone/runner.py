@@ -58,9 +58,8 @@ class Backbone:
 
             self._model, precision = UnpackedModel(checkpoint, layers, self.device), "float32"
         self.layers, self.precision = layers, precision
-        self._run = self._model
         if self.device.type == "cuda":
-            self._run = _OnStreams(self._model, self.device)
+            self._model = _OnStreams(self._model, self.device)
         self._most_samples = np.inf
 
     def __call__(self, waveforms: Sequence[np.ndarray]) -> np.ndarray:
@@ -80,7 +79,7 @@ class Backbone:
         samples = sum(map(len, waveforms))
         if samples <= self._most_samples or len(waveforms) == 1:
             try:
-                return self._run(waveforms).numpy()
+                return self._model(waveforms).numpy()
             except torch.OutOfMemoryError:
                 if len(waveforms) == 1:
                     raise PdembedError(

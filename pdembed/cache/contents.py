@@ -106,7 +106,7 @@ class Contents:
 
     def audio_ids(self) -> pd.Series:
         """Identify the sound of each row."""
-        return self.vectors["audio_id"].take(self.rows["_vector"]).set_axis(self.rows.index)
+        return self.vectors["audio_id"].iloc[self.rows["_vector"]].set_axis(self.rows.index)
 
     def refuse_other_backbone(self, backbone: BackboneIdentity) -> None:
         if self.backbone not in (None, backbone):

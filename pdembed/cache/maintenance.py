@@ -146,7 +146,7 @@ def _write_anew(path: Path, parts: Sequence[Contents]) -> None:
         for part in parts:
             for start in range(0, len(part.rows), _VECTORS_PER_COMMIT):
                 rows = part.rows[start : start + _VECTORS_PER_COMMIT]
-                vectors = part.vectors.take(rows["_vector"])
+                vectors = part.vectors.iloc[rows["_vector"]]
                 matrices = access.read(part.path, partial(_matrices_of, vectors=vectors))
                 numbers = stored + np.arange(len(rows))
                 writer.store(rows.assign(_vector=numbers, _position=-1), vectors, matrices)

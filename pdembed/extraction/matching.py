@@ -24,7 +24,7 @@ def match_rows(table: pd.DataFrame, stored: pd.DataFrame, matches: np.ndarray) -
     """Fill in ``matches``, each row's number in ``stored`` or -1. No stored row is used twice."""
     matches = matches.copy()
     for columns, must_be_gone in _RULES:
-        new, old = table[matches < 0], stored.drop(index=matches[matches >= 0])
+        new, old = table[matches < 0], stored[~stored.index.isin(matches)]
         if new.empty or old.empty:
             break
         first = columns[0]
@@ -58,7 +58,7 @@ def corrected_rows(table: pd.DataFrame, stored: pd.DataFrame, matches: np.ndarra
     CacheError
         If the source contradicts a stored visit with which it shares no recording.
     """
-    others = stored.drop(index=matches[matches >= 0])
+    others = stored[~stored.index.isin(matches)]
     others = others[others["speaker"].isin(table["speaker"].unique())]
     visits = hash_rows(table, VISIT)
     said = table[_OF_A_VISIT].groupby(visits).first().reindex(hash_rows(others, VISIT))

@@ -1,0 +1,5 @@
+"""``python -m pdembed``."""
+
+from pdembed.cli import main
+
+raise SystemExit(main())
