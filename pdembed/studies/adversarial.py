@@ -1,0 +1,171 @@
+"""`adversarial_study`: does hiding the corpus from a model help it to find the disease?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from sklearn.base import clone
+
+from pdembed.adversarial import AdversarialHeadClassifier, SpectrogramClassifier
+from pdembed.adversarial.base import AdversarialModel, check_count
+from pdembed.adversarial.spectrogram import NETWORKS
+from pdembed.embeddings import Embeddings
+from pdembed.embeddings.speakers import speaker_names
+from pdembed.errors import PdembedError, listing
+from pdembed.heads import guards
+from pdembed.report.text import count
+from pdembed.studies.adversarial_folds import Runner, Task, plan
+from pdembed.studies.adversarial_result import AdversarialStudy
+from pdembed.studies.adversarial_tables import study_tables
+from pdembed.studies.scoring import labelled
+
+PAPER_TASKS = {"vowel": "vowels", "ddk": "/pa-ta-ka/ (task ddk)"}
+_OTHER_VOWEL = r"(?i)/?[eiou](?![a-z])"
+
+
+def adversarial_study(
+    data: Embeddings,
+    *,
+    model: str | AdversarialModel | None = None,
+    tasks: str | Sequence[str] | None = None,
+    pretrain: str | Embeddings | None = None,
+    n_splits: int = 10,
+    checkpoints: str | PathLike[str] | None = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+    random_state: int = 1337,
+) -> AdversarialStudy:
+    """Compare a domain-adversarial model with its plain twin, as Ibarra et al. (2023) do.
+
+    For each task, speakers are scored out of fold by models trained within their corpus, on all
+    corpora pooled, and on all corpora with the adversary. Then each corpus is left out entirely.
+    The features are measured for how much corpus is left in them.
+
+    Parameters
+    ----------
+    data : Embeddings
+        Two or more corpora. With one, only the within-corpus part can run.
+    model : str or estimator, optional
+        By default `AdversarialHeadClassifier`, which takes seconds. ``"2d-cnn"``,
+        ``"time-cnn-lstm"`` and ``"1d-cnn"`` are the paper's networks with its settings, which take
+        hours. Pass an estimator, such as ``SpectrogramClassifier("2d-cnn", epochs=20)``, to
+        change them. The twin is the same at ``strength=0``.
+    tasks : str or list of str, optional
+        By default the paper's: the vowel /a/ and ``"ddk"``; or every task, if there is neither.
+        Naming ``"vowel"`` here takes all vowels.
+    pretrain : str or Embeddings, optional
+        Healthy and disordered voices, or the name of such a corpus in ``data``. Everything is
+        then also run from a model pretrained on their vowels. Their speakers leave the study.
+    n_splits : int
+        Speaker-disjoint folds, stratified by corpus and class.
+    checkpoints : str or Path, optional
+        A folder that keeps each finished fit, so that the same call resumes where it stopped.
+        A fit is reused only if its data and settings are the same.
+    n_jobs : int, optional
+        Fits run at once, through joblib.
+    progress : bool
+        Show a progress bar.
+    random_state : int
+        Seeds the folds, the intervals and the model, unless that has a seed of its own.
+
+    Returns
+    -------
+    AdversarialStudy
+
+    Raises
+    ------
+    PdembedError
+        If no experiment has enough patients and controls, or a network cannot read the audio.
+    """
+    check_count("n_splits", n_splits, 2)
+    check_count("random_state", random_state, 0)
+    model = _estimator(model, random_state)
+    data, notes = labelled(data)
+    guards.refuse_parted_speakers(data)
+    data, pretrain = _set_aside(data, pretrain, notes)
+
+    fits = []
+    for task in _tasks(data, tasks, notes):
+        own, gaps = plan(task, n_splits, random_state)
+        fits += own
+        notes += gaps
+    if not fits:
+        raise PdembedError(
+            " ".join(["The study needs two patients and two controls who did one task.", *notes])
+        )
+    if pretrain is not None:
+        fits += [replace(fit, pretrained=True) for fit in fits]
+    folder = None if checkpoints is None else Path(checkpoints).expanduser()
+    outcomes = Runner(model, pretrain, folder, n_jobs, progress).run(fits)
+
+    options = {k: v for k, v in model.get_params().items() if k != "segment_folder"}
+    settings = {
+        "model": type(model).__name__,
+        "options": listing((f"{name}={value!r}" for name, value in options.items()), len(options)),
+        "backbone": "none" if "network" in options else data.backbone or "the user's own features",
+        "folds": n_splits,
+        "random_state": random_state,
+    }
+    return AdversarialStudy(study_tables(outcomes, random_state), notes, settings)
+
+
+def _estimator(model: object, random_state: int) -> AdversarialModel:
+    if model is None:
+        model = AdversarialHeadClassifier(random_state=None)
+    elif isinstance(model, str) and model in NETWORKS:
+        model = SpectrogramClassifier(model, random_state=None)
+    if not isinstance(model, AdversarialModel):
+        raise PdembedError(
+            f"model={model!r:.80} must be one of {listing(map(repr, NETWORKS))}, a "
+            "SpectrogramClassifier or an AdversarialHeadClassifier (the default)."
+        )
+    if not model.strength:
+        raise PdembedError(
+            "A model of strength 0 is its own plain twin. Give it a strength above 0; the study "
+            "makes the twin."
+        )
+    seed = random_state if model.random_state is None else model.random_state
+    return clone(model).set_params(random_state=seed)
+
+
+def _set_aside(
+    data: Embeddings, pretrain: str | Embeddings | None, notes: list[str]
+) -> tuple[Embeddings, Embeddings | None]:
+    """Return the data without the pretraining speakers, and those speakers' vowels."""
+    if pretrain is None:
+        return data, None
+    voices = data.select(corpus=pretrain) if isinstance(pretrain, str) else labelled(pretrain)[0]
+    shared = guards.among(guards.identities(data), np.unique(guards.identities(voices)))
+    shared = np.isin(data.groups, data.groups[shared])
+    if shared.all():
+        raise PdembedError("Every speaker is used for pretraining, so nobody is left to test on.")
+    vowels = voices[(voices.meta["task"] == "vowel").to_numpy()]
+    if len(set(vowels.y)) < 2:
+        raise PdembedError("pretrain must hold vowels of both classes: healthy and disordered.")
+    notes.append(
+        f"Pretraining used the vowels of {count(len(speaker_names(vowels.meta)), 'speaker')} of "
+        f"{listing(vowels.meta['corpus'].unique())}, who take no other part in the study."
+    )
+    return data[~shared], vowels
+
+
+def _tasks(data: Embeddings, asked: str | Sequence[str] | None, notes: list[str]) -> list[Task]:
+    if asked is not None:
+        names = dict.fromkeys([asked] if isinstance(asked, str) else asked)
+        return [Task(name, data.select(task=name)) for name in names]
+    item = data.meta["item"].astype("string").str.match(_OTHER_VOWEL).fillna(False)
+    other_vowel = (item & (data.meta["task"] == "vowel")).to_numpy(bool)
+    if other_vowel.any() and not other_vowel.all():
+        notes.append(
+            f"Left out for being a vowel other than /a/: {count(other_vowel.sum(), 'clip')}."
+        )
+        data = data[~other_vowel]
+    present = sorted(data.meta["task"].unique())
+    names = dict.fromkeys([task for task in PAPER_TASKS if task in present] or present)
+    if absent := [words for task, words in PAPER_TASKS.items() if task not in present]:
+        notes.append(f"The data has no {' and no '.join(absent)}, which the paper also studies.")
+    if unused := [task for task in present if task not in names]:
+        notes.append(f"Not studied unless named as tasks: {listing(unused)}.")
+    return [Task(name, data.select(task=name)) for name in names]
