@@ -44,14 +44,17 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         Their `ClipRecipe`.
     """
 
-    #: Whether ``adapt`` has any effect.
-    uses_adapt: ClassVar[bool] = False
     #: Whether ``init`` changes the result, so that what it saw counts as seen.
     _inherits_init: ClassVar[bool] = True
 
     weights_: dict[str, np.ndarray]
     layers_: tuple[int, ...]
     stats_: tuple[str, ...]
+
+    @property
+    def uses_adapt(self) -> bool:
+        """Whether ``adapt`` has any effect."""
+        return False
 
     @abstractmethod
     def _fit(self, train: Rows, validation: Rows | None, adapt: Rows | None, init: Any) -> None:

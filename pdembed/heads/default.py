@@ -1,40 +1,200 @@
 """`HeadClassifier`: the best head that we have measured."""
 
+from collections.abc import Iterator
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
+from pdembed.errors import listing
+from pdembed.heads import transfer
 from pdembed.heads.base import Head
+from pdembed.heads.domains import find_domains
 from pdembed.heads.guards import check_number
-from pdembed.heads.logistic import fit_logistic
-from pdembed.heads.rows import Rows
+from pdembed.heads.rows import ROUTES, Rows
+from pdembed.heads.transfer import FEWEST_SPEAKERS, Regressions, Scorer
+
+_CLIPS = {"vowel": "vowels", "other": "non-vowel clips"}
 
 
 class HeadClassifier(Head):
-    """Standardised, converged logistic regression on early layers."""
+    """Standardised, converged logistic regression on early layers, made for several corpora.
 
-    uses_adapt = True
+    Each corpus is centred between its two classes, and one regression is fitted to them all. A
+    corpus with labelled speakers also gets a regression of its own, which takes over as they grow.
+    No corpus has to be named as the target. On a plain array this is ``StandardScaler`` and
+    ``LogisticRegression(class_weight="balanced")``.
+
+    Parameters
+    ----------
+    layers : int or list of int, optional
+        The layers to average. By default, the stored ones of 0-4, or of a deeper backbone's first
+        third; if there is none, the lowest that is stored.
+    stats : str or list of str, optional
+        The statistics to join; by default all that are stored. ``"std"`` enters as its logarithm.
+    C : float, optional
+        The inverse of the L2 penalty, per speaker. By default, 6 / the number of features.
+    balance : bool
+        Weigh the classes of a corpus alike, and the speakers of a class, and each corpus by the
+        square root of its size. Otherwise every clip counts once.
+    centre : bool
+        Tell corpora apart. Otherwise all rows are pooled as one corpus and ``adapt`` is ignored.
+    lean : bool
+        Fit each corpus's own regression, on the first stat. Its share of the corpus's log-odds is
+        ``n / (n + 24)`` for ``n`` labelled speakers, half of each class.
+    smooth : bool
+        Let ``adapt`` turn the regression towards the ways in which the target's speakers differ,
+        besides centring the target.
+
+    Examples
+    --------
+    >>> head = HeadClassifier().fit(sources + draw, adapt=target_audio)  # doctest: +SKIP
+    >>> head.predict_proba(target_test)[:, 1]  # doctest: +SKIP
+    """
+
     _inherits_init = False
 
-    def __init__(self, *, layers: Any = None, stats: Any = None, C: float = 0.01) -> None:
+    def __init__(
+        self,
+        layers: Any = None,
+        stats: Any = None,
+        C: float | None = None,
+        *,
+        balance: bool = True,
+        centre: bool = True,
+        lean: bool = True,
+        smooth: bool = True,
+    ) -> None:
         self.layers = layers
         self.stats = stats
         self.C = C
+        self.balance = balance
+        self.centre = centre
+        self.lean = lean
+        self.smooth = smooth
+
+    @property
+    def uses_adapt(self) -> bool:
+        """Whether ``adapt`` has any effect."""
+        return bool(self.centre)
 
     def _fit(self, train: Rows, validation: Rows | None, adapt: Rows | None, init: Any) -> None:
-        check_number("C", self.C, 1e-12)
-        early = [layer for layer in train.stored_layers if 1 <= layer <= 3]
-        self.layers_ = train.choose_layers(self.layers, early or train.stored_layers[:1])
+        if self.C is not None:
+            check_number("C", self.C, 1e-12)
+        self.layers_ = train.choose_layers(self.layers, train.default_layers())
         self.stats_ = train.choose_stats(self.stats, train.stored_stats)
-        self.weights_ = {}
-        for route in self.routes_:
-            rows = train.on(route)
-            X = rows.features(self.layers_, self.stats_)
-            centre, scale = X.mean(axis=0), X.std(axis=0) + 1e-9
-            weights = self.C * len(X) / 2 / np.bincount(rows.y)[rows.y]
-            coef, intercept = fit_logistic((X - centre) / scale, rows.y, weights)
-            self.weights_[route] = np.append(coef / scale, intercept - centre @ (coef / scale))
+        if init and (init.layers_, init.stats_) != (self.layers_, self.stats_):
+            init = None
+        fits = {route: self._regress(train.on(route), route, init) for route in self.routes_}
+        names = self.corpora_ or train.corpora
+        table = [self._scorers(group, names, fits, adapt) for group in ROUTES]
+        # Each is indexed by task group, then by corpus; the last stands for any other corpus.
+        self.weights_ = {
+            field.name: np.array([[getattr(one, field.name) for one in row] for row in table], "f4")
+            for field in fields(Scorer)
+        }
+        for route, fitted in fits.items():
+            present = [train.corpora[number] for number in np.unique(train.on(route).corpus)]
+            left_out = [name for name in present if name not in fitted.by_corpus]
+            self.weights_[f"{route}/left_out"] = np.isin(names, left_out)
+            self.weights_[f"{route}/joined"] = np.isin(names, fitted.joined if self.centre else ())
+            unfitted = np.zeros(self.n_features_in_)
+            self.weights_[f"{route}/own"] = np.array(
+                [fitted.own.get(name, unfitted) for name in names], "f4"
+            )
+
+    def _regress(self, rows: Rows, route: str, init: "HeadClassifier | None") -> Regressions:
+        starts: dict[str | None, np.ndarray] = {}
+        if init and route in init.routes_:
+            starts = dict(
+                zip(init.corpora_ or rows.corpora, init.weights_[f"{route}/own"], strict=True)
+            )
+            starts[None] = init.weights_["coef"][ROUTES.index(route), -1]
+        domains = find_domains(rows, by_corpus=bool(self.centre), balance=self.balance)
+        return transfer.fit_regressions(
+            self._features(rows[np.concatenate([domain.positions for domain in domains])]),
+            domains,
+            C=self.C,
+            balance=self.balance,
+            own_width=self.n_features_in_ if self.lean else 0,
+            alike_columns=self.n_features_in_ if self.backbone_ else 1,
+            starts=starts,
+        )
+
+    def _scorers(
+        self, group: str, names: tuple[str, ...], fits: dict[str, Regressions], adapt: Rows | None
+    ) -> list[Scorer]:
+        """Return a task group's scorer for each corpus, and then for an unknown one."""
+        fitted = fits.get(group) or fits[self.routes_[0]]
+        # A corpus's centre on one task group says nothing of its centre on the other.
+        scorers = dict(fitted.by_corpus) if group in fits else {}
+        for name, rows in adapt.on(group).by_corpus() if adapt else ():
+            speakers = rows.speakers()
+            if len(np.unique(speakers)) >= FEWEST_SPEAKERS and name not in fitted.joined:
+                scorers[name] = transfer.adapted(
+                    scorers.get(name, fitted.shared),
+                    self._features(rows),
+                    speakers,
+                    fitted.scale,
+                    smooth=self.smooth,
+                )
+        return [*(scorers.get(name, fitted.shared) for name in names), fitted.shared]
+
+    def _features(self, rows: Rows) -> np.ndarray:
+        return rows.features(self.layers_, self.stats_, log_std=True)
+
+    def _parts(self, rows: Rows) -> Iterator[tuple[str, int, int, np.ndarray]]:
+        """Yield each corpus's name, its two indices in ``weights_`` and its rows, by task group."""
+        names = self.corpora_ or rows.corpora
+        keys = rows.corpus * len(ROUTES) + rows.group
+        for key in np.unique(keys):
+            name = rows.corpora[key // len(ROUTES)]
+            column = names.index(name) if name in names else -1
+            yield name, key % len(ROUTES), column, np.flatnonzero(keys == key)
 
     def _log_odds(self, rows: Rows, route: str) -> np.ndarray:
-        weights = self.weights_[route]
-        return np.vecdot(rows.features(self.layers_, self.stats_), weights[:-1]) + weights[-1]
+        log_odds = np.empty(len(rows))
+        for _, group, column, own in self._parts(rows):
+            # A forced route takes the other head's regression, but keeps the clip's own centre.
+            head = ROUTES.index(route) if ROUTES[group] in self.routes_ else group
+            X = self._features(rows[own])
+            X -= self.weights_["centre"][group, column]
+            log_odds[own] = np.vecdot(X, self.weights_["coef"][head, column])
+            log_odds[own] += self.weights_["intercept"][head, column]
+        return log_odds
+
+    def _notes(self, rows: Rows, route: str) -> list[str]:
+        notes = []
+        names = np.array(self.corpora_)
+        if len(left_out := names[self.weights_[f"{route}/left_out"]]):
+            notes.append(
+                f"The {_CLIPS[route]} of {listing(left_out)} hold one class only, so they were "
+                "left out of training: nothing tells a corpus's sound from its class. "
+                "centre=False pools them with the rest."
+            )
+        if len(joined := names[self.weights_[f"{route}/joined"]]):
+            notes.append(
+                f"The {_CLIPS[route]} of {listing(joined)} hold one class each, so they were "
+                "treated as one corpus. The head may be telling the corpora apart, not the classes."
+            )
+        for name, group, column, _ in self._parts(rows) if self.centre else ():
+            labelled, heard = (self.weights_[key][group, column] for key in ("size", "unlabelled"))
+            clips = f"the {_CLIPS[ROUTES[group]]} of {name}"
+            if not labelled and not heard:
+                notes.append(
+                    f"The head has no statistics for {clips}, so they got the shared regression "
+                    "and the training corpora's average centre. That ranks clips, but may shift "
+                    "all their scores, so the threshold may not fit. Fit with adapt= and the "
+                    f"audio of {FEWEST_SPEAKERS} or more speakers of that corpus."
+                )
+            elif not labelled:
+                notes.append(
+                    f"The head centred {clips} on {heard:,.0f} unlabelled speakers, as if about "
+                    "half of them were patients. If few are, the scores are too high."
+                )
+            elif not heard and labelled < FEWEST_SPEAKERS:
+                notes.append(
+                    f"The head centred {clips} on very few speakers of one class or both, so the "
+                    "threshold may not fit. Add labelled speakers, or unlabelled ones as adapt=."
+                )
+        return notes

@@ -25,6 +25,7 @@ MODULES = {
     "HeadClassifier": "pdembed.heads",
     "PaperHeadClassifier": "pdembed.heads",
     "AdversarialHeadClassifier": "pdembed.adversarial",
+    "SpectrogramClassifier": "pdembed.adversarial",
 }
 _TUPLES = ("routes_", "layers_", "stats_", "corpora_")
 

@@ -1,20 +1,100 @@
-"""Weighted L2 logistic regression, solved to convergence in few passes over the data."""
+"""Weighted L2 logistic regression, solved to convergence in few passes over the data.
+
+Passes over the features are the cost, so each is used to the full: every gradient joins a growing
+subspace, and Newton's method finds the best point of that subspace from remembered products.
+"""
+
+import warnings
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+
+# The penalty makes the gradient's length a bound on the distance to the optimum. The solver stops
+# when that is this share of the coefficients' length.
+TOLERANCE = 1e-3
+MAX_DIRECTIONS = 64
+MAX_PASSES = 5000
 
 
 def fit_logistic(
-    X: np.ndarray, y: np.ndarray, weights: np.ndarray, start: np.ndarray | None = None
+    X: np.ndarray,
+    scale: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray | None = None,
 ) -> tuple[np.ndarray, float]:
-    """Minimise ``sum(weights * log_loss) + |coef|^2 / 2``; return ``coef`` and the intercept."""
+    """Minimise ``sum(weights * log_loss) + |coef * scale|^2 / 2``.
 
-    def loss(w: np.ndarray) -> tuple[float, np.ndarray]:
-        z = X @ w[:-1].astype(X.dtype) + w[-1]
-        r = weights * (expit(z) - y)
-        value = weights @ (np.logaddexp(0, z) - y * z) + w[:-1] @ w[:-1] / 2
-        return value, np.append(r.astype(X.dtype) @ X + w[:-1], r.sum())
+    That is a regression on ``X / scale``, without the division. The intercept has no penalty.
 
-    w = minimize(loss, np.zeros(X.shape[1] + 1), jac=True, method="L-BFGS-B", tol=1e-6).x
-    return w[:-1], float(w[-1])
+    Parameters
+    ----------
+    X : float32 array of shape (n, dim)
+        Roughly centred features.
+    scale : array of shape (dim,)
+        Each column's spread; infinite for one to ignore.
+    y, weights : arrays of shape (n,)
+        Labels, 0 or 1, and each row's weight times ``C``.
+    start : array of shape (dim,), optional
+        A guess at ``coef``, which only saves time.
+
+    Returns
+    -------
+    coef : array of shape (dim,)
+        In the units of ``X``.
+    intercept : float
+    """
+    shrink = (1 / scale).astype(np.float32)
+    # Row 0 stands for the intercept. The other rows of `basis` are orthonormal.
+    basis = np.zeros((MAX_DIRECTIONS, X.shape[1]))
+    products = np.ones((MAX_DIRECTIONS, len(X)))
+    position, size = np.zeros(MAX_DIRECTIONS), 1
+    direction = np.zeros(X.shape[1]) if start is None else start * np.where(shrink, scale, 0)
+    guess = float(np.linalg.norm(direction))
+    # Rounding in float32 hides any gradient shorter than this.
+    floor = 1e-7 * np.sqrt(X.shape[1]) * np.linalg.norm(weights)
+    for _ in range(MAX_PASSES):
+        direction -= (basis[:size] @ direction) @ basis[:size]
+        if (length := np.linalg.norm(direction)) > floor:
+            basis[size] = direction / length
+            products[size] = X @ (basis[size].astype(np.float32) * shrink)
+            position[size], guess, size = guess, 0.0, size + 1
+        errors, settled = _newton_step(position[:size], products[:size], y, weights)
+        coef = position[:size] @ basis[:size]
+        direction = (errors.astype(np.float32) @ X) * shrink + coef
+        length = np.linalg.norm(coef)
+        if settled and np.linalg.norm(direction) <= TOLERANCE * length + 10 * floor:
+            break
+        if size == MAX_DIRECTIONS:
+            products[1] = position[1:] @ products[1:] / length
+            basis[1], position[1], size = coef / length, length, 2
+    else:
+        warnings.warn("The regression did not converge. Lower C.", ConvergenceWarning, stacklevel=2)
+    return coef * shrink, float(position[0])
+
+
+def _newton_step(
+    position: np.ndarray, products: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, bool]:
+    """Improve ``position`` in place. Return the weighted errors, and if the intercept is right."""
+    penalised = np.arange(len(position)) > 0
+    margins = position @ products
+    scores = expit(margins)
+    gradient = products @ (weights * (scores - y)) + penalised * position
+    curvature = weights * (scores * (1 - scores) + 1e-9)
+    rooted = products * np.sqrt(curvature)
+    step = -np.linalg.solve(rooted @ rooted.T + np.diag(penalised), gradient)
+    moves = step @ products
+
+    def loss(share: float) -> float:
+        moved, coordinates = margins + share * moves, (position + share * step)[1:]
+        return float(weights @ (np.logaddexp(0, moved) - y * moved) + coordinates @ coordinates / 2)
+
+    share, furthest = 1.0, np.abs(moves).max()
+    # The curvature changes so slowly that a step which moves no margin by over 1 always descends.
+    while share * furthest > 1 and loss(share) > loss(0) + 0.25 * share * (gradient @ step):
+        share /= 2
+    position += share * step
+    errors = weights * (expit(margins + share * moves) - y)
+    return errors, bool(abs(errors.sum()) <= TOLERANCE * curvature.sum())

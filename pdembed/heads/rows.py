@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from pdembed.embeddings import Embeddings
 from pdembed.embeddings.speakers import SPEAKER, hash_rows
 from pdembed.embeddings.vectors import ArrayStore, Vectors, layer_name
 from pdembed.errors import PdembedError, listing
+from pdembed.heads.features import Features
 
 ROUTES = ("vowel", "other")
-EARLY_LAYERS = (1, 2, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +29,10 @@ class Rows:
         The rows' numbers in their source.
     y : ndarray
         1 for a patient and 0 for a control; -1 where labels are not read.
-    route : ndarray
+    group : ndarray
         Each row's index in `ROUTES`, by its task. An array's rows are all "other".
+    route : ndarray
+        The same, until a head sends the row to the other task group's head.
     corpus : ndarray
         Each row's index in ``corpora``.
     corpora : tuple of str
@@ -40,6 +43,7 @@ class Rows:
     vectors: Vectors
     positions: np.ndarray
     y: np.ndarray
+    group: np.ndarray
     route: np.ndarray
     corpus: np.ndarray
     corpora: tuple[str, ...]
@@ -51,16 +55,18 @@ class Rows:
         if isinstance(X, Embeddings):
             corpus, names = pd.factorize(np.asarray(X.meta["corpus"], dtype=object), sort=True)
             route = (X.meta["task"] != "vowel").to_numpy(np.intp)
-            return cls(X, X.vectors, positions, y, route, corpus, tuple(map(str, names)))
+            return cls(X, X.vectors, positions, y, route, route, corpus, tuple(map(str, names)))
         vectors = Vectors.of(ArrayStore({layer_name(0, "mean"): X}), positions)
-        return cls(None, vectors, positions, y, np.ones_like(y), np.zeros_like(y), ("",))
+        route = np.ones_like(y)
+        return cls(None, vectors, positions, y, route, route, np.zeros_like(y), ("",))
 
     def __len__(self) -> int:
         return len(self.positions)
 
     def __getitem__(self, rows: np.ndarray) -> "Rows":
         columns = {
-            name: getattr(self, name)[rows] for name in ("positions", "y", "route", "corpus")
+            name: getattr(self, name)[rows]
+            for name in ("positions", "y", "group", "route", "corpus")
         }
         return replace(self, vectors=self.vectors.take(rows), **columns)
 
@@ -68,27 +74,25 @@ class Rows:
         """Keep the rows whose task belongs to this head."""
         return self[self.route == ROUTES.index(route)]
 
+    def by_corpus(self) -> list[tuple[str, "Rows"]]:
+        """Return the name and the rows of each corpus that has any."""
+        return [(self.corpora[own], self[self.corpus == own]) for own in np.unique(self.corpus)]
+
     def speakers(self) -> np.ndarray:
         """Name each row's speaker by a ``uint64``. An array's rows each have their own."""
         if self.source is None:
             return self.positions.astype(np.uint64)
         return hash_rows(self.source.meta, SPEAKER)[self.positions]
 
-    def features(self, layers: Sequence[int], stats: Sequence[str]) -> np.ndarray:
+    def features(
+        self, layers: Sequence[int], stats: Sequence[str], *, log_std: bool = False
+    ) -> np.ndarray:
         """Average the layers and join the stats: a new ``float32`` array, ``(n, stats * dim)``."""
         stored = self.vectors.names()
-        blocks = []
-        for stat in stats:
-            for layer in layers:
-                if self.source is not None and layer_name(layer, stat) not in stored:
-                    self.source.features(layer, stat)  # Raises, saying what there is.
-            total = self.vectors.read(layer_name(layers[0], stat))
-            for layer in layers[1:]:
-                total += self.vectors.read(layer_name(layer, stat))
-            if len(layers) > 1:
-                total /= len(layers)
-            blocks.append(total)
-        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
+        for layer, stat in product(layers, stats):
+            if self.source is not None and layer_name(layer, stat) not in stored:
+                self.source.features(layer, stat)  # Raises, saying what there is.
+        return Features(tuple(layers), tuple(stats), log_std).read(self.vectors)
 
     @property
     def stored_layers(self) -> tuple[int, ...]:
@@ -106,12 +110,12 @@ class Rows:
         return self.stored_layers[-1]
 
     def default_layers(self) -> tuple[int, ...]:
-        """Return the stored ones of the early layers, or else the nearest that is stored."""
+        """Return the stored ones of 0-4, or of a deeper backbone's first third; else the lowest."""
         stored = self.stored_layers
         if not stored:
             raise PdembedError("These clips have no layer in common. Extract them with one set.")
-        early = tuple(layer for layer in stored if layer in EARLY_LAYERS)
-        return early or (min(stored, key=lambda layer: abs(layer - np.mean(EARLY_LAYERS))),)
+        highest = max(4, self.last_layer // 3, stored[0])
+        return tuple(layer for layer in stored if layer <= highest)
 
     def choose_layers(self, asked: Any, default: Sequence[int]) -> tuple[int, ...]:
         """Check a head's ``layers=``. A plain array has no layers to choose from."""
