@@ -28,3 +28,5 @@ from .adversarial import mel_segments as mel_segments
 from .adversarial import total_variance as total_variance
 from .studies.adversarial import adversarial_study as adversarial_study
 from .prediction import predict as predict
+from .studies.auditing import audit as audit
+from .studies.transfer import transfer_study as transfer_study

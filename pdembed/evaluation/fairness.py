@@ -23,11 +23,9 @@ SEXES = {"F": "female", "M": "male"}
 
 def fnr_by_sex(scored: Scored, sex: np.ndarray, bootstrap: Bootstrap) -> dict[str, float]:
     """Return the columns ``fnr_female``, ``fnr_male`` and ``fnr_difference``, with intervals."""
-    female, male = (
-        bootstrap.estimate(scored[(sex == code) & (scored.y == 1)], "sensitivity").complement()
-        for code in SEXES
-    )
-    difference = female.minus(male).columns("fnr_difference")
+    women, men = (scored[(sex == code) & (scored.y == 1)] for code in SEXES)
+    female, male = (bootstrap.estimate(own, "sensitivity").complement() for own in (women, men))
+    difference = bootstrap.gap(men, women, "sensitivity").columns("fnr_difference")
     return female.columns("fnr_female") | male.columns("fnr_male") | difference
 
 

@@ -85,21 +85,30 @@ class Bootstrap:
             return Estimate()
         return self.share(scored, _statistic(scored, metric), metric)
 
-    def share(self, scored: Scored, statistic: Statistic, metric: str) -> Estimate:
+    def gap(self, a: Scored, b: Scored, metric: str) -> Estimate:
+        """Estimate a's metric minus b's, on different speakers."""
+        if not (_defined(a, metric) and _defined(b, metric)):
+            return Estimate()
+        # As in a two-sample t test, both groups' speakers inform the variance.
+        freedom = _information(a, metric)[2] + _information(b, metric)[2]
+        one, two = (self.share(own, _statistic(own, metric), metric, freedom) for own in (a, b))
+        return one.minus(two)
+
+    def share(
+        self, scored: Scored, statistic: Statistic, metric: str, freedom: float = 0
+    ) -> Estimate:
         """Estimate a statistic of row weights that lies in [0, 1] and behaves like ``metric``."""
         value, variance = self._value_and_variance(scored, statistic)
         value = min(max(value, 0), 1)
-        least, most, freedom = _information(scored, metric)
-        trials = least
+        least, most, own_freedom = _information(scored, metric)
+        trials, freedom = least, max(freedom, own_freedom)
         if freedom and variance > 1e-12:
-            # Near 0 or 1 a few speakers make all of the variance, so it is less well known.
-            quantile = stdtrit(max(freedom * 4 * value * (1 - value), 1), 0.975)
-            trials = value * (1 - value) / variance * (Z / quantile) ** 2
+            trials = value * (1 - value) / variance * (Z / _quantile(freedom, value)) ** 2
         return wilson(value, min(max(trials, least), most))
 
     def difference(self, a: Scored, b: Scored, metric: str = "auroc") -> Estimate:
         """Estimate a's metric minus b's, on the same rows in the same rounds."""
-        if not _defined(a, metric):
+        if not (_defined(a, metric) and _defined(b, metric)):
             return Estimate()
         if np.array_equal(a.scores, b.scores) and np.array_equal(a.thresholds, b.thresholds):
             return Estimate(0, 0, 0)
@@ -107,7 +116,9 @@ class Bootstrap:
         value, variance = self._value_and_variance(a, lambda w: first(w) - second(w))
         least, most, freedom = _information(a, metric)
         # Half a disagreement each way (Agresti and Min): few trials may show none by luck.
-        reach = stdtrit(freedom, 0.975) * np.sqrt(variance + 1 / (least * most)) if freedom else 2
+        spread = np.sqrt(variance + 1 / (least * most))
+        middle = first(np.ones((len(a.y), 1)))[0] - value / 2
+        reach = _quantile(freedom, middle) * spread if freedom else 2
         return Estimate(value, max(value - reach, -1), min(value + reach, 1))
 
     def _value_and_variance(self, scored: Scored, statistic: Statistic) -> tuple[float, float]:
@@ -152,6 +163,11 @@ def wilson(share: float, trials: float) -> Estimate:
     centre = (share + pull / 2) / (1 + pull)
     reach = np.sqrt(share * (1 - share) * pull + pull**2 / 4) / (1 + pull)
     return Estimate(share, np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1))
+
+
+def _quantile(freedom: float, share: float) -> float:
+    """Return Student's t. Near 0 or 1 few speakers make the variance, so it is less well known."""
+    return stdtrit(max(freedom * np.sqrt(max(4 * share * (1 - share), 0)), 1), 0.975)
 
 
 def _classes(metric: str) -> list[int]:

@@ -15,7 +15,7 @@ import pandas as pd
 
 import pdembed
 from pdembed.errors import PdembedError
-from pdembed.report.text import readable, write_csv
+from pdembed.report.text import with_footnotes, write_csv
 
 NOTICE = (
     "For research only. pdembed is not a medical device, and nothing here can diagnose or rule "
@@ -112,7 +112,7 @@ def write_report(
             settings=settings,
             versions=_versions(),
             notice=NOTICE,
-            readable=readable,
+            with_footnotes=with_footnotes,
             file_name=file_name,
         )
         (folder / "report.html").write_text(page, encoding="utf-8")

@@ -17,10 +17,15 @@ def colour(number: int) -> str:
     return COLOURS[number % len(COLOURS)]
 
 
+def shortened(text: object, most: int) -> str:
+    """Cut the middle out of a text that is too long, since names often differ at their ends."""
+    text = " ".join(str(text).split())
+    return text if len(text) <= most else f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+
+
 def plain(text: object, most: int = 48) -> str:
     """Shorten a user's text to fit a plot, and keep matplotlib from reading it as mathematics."""
-    text = " ".join(str(text).split())
-    return (text if len(text) <= most else f"{text[: most - 1]}…").replace("$", r"\$")
+    return shortened(text, most).replace("$", r"\$")
 
 
 def styled(ax: "Axes | None", title: str = "", xlabel: str = "", ylabel: str = "") -> "Axes":

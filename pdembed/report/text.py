@@ -58,6 +58,16 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(text, dtype=object)
 
 
+def with_footnotes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Return the `readable` table with its ``note`` column as numbers, and the numbered notes."""
+    text = readable(table)
+    if "note" not in text:
+        return text, []
+    marks = {note: f"[{n}]" for n, note in enumerate(filter(None, text["note"].unique()), 1)}
+    text["note"] = [marks.get(note, "") for note in text["note"]]
+    return text, [f"{mark} {note}" for note, mark in marks.items()]
+
+
 def _cell(value: Any, column: str, numeric: bool) -> str:
     if pd.isna(value):
         return MISSING if numeric else ""
@@ -102,7 +112,9 @@ class Readable:
         blocks = [title]
         for name, table in tables.items():
             if len(table):
-                blocks.append(f"{name}\n{_aligned(readable(table))}".lstrip("\n"))
+                text, notes = with_footnotes(table)
+                lines = [name, _aligned(text), *(textwrap.fill(note, WIDTH) for note in notes)]
+                blocks.append("\n".join(filter(None, lines)))
         bullets = [textwrap.fill(f"- {line}", WIDTH, subsequent_indent="  ") for line in sentences]
         return "\n\n".join([*blocks, "\n".join(bullets)]).rstrip()
 

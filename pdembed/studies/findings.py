@@ -1,0 +1,158 @@
+"""A study's tables in plain sentences."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pdembed.evaluation import wording
+from pdembed.evaluation.result import estimate_of
+from pdembed.report.text import count, number
+from pdembed.studies import baselines, models
+from pdembed.studies.hypotheses import UNCLEAR, UNTESTED
+from pdembed.studies.operating import FAIR, YOUDEN
+from pdembed.studies.shortcuts import shortcut_findings
+
+Tables = Mapping[str, pd.DataFrame]
+# How near its best the exposure curve must come for a size to count as enough.
+NEAR = 0.02
+FEW_SPEAKERS = 20
+
+
+def matching_rows(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    """Keep the rows that hold these values."""
+    return table[
+        np.all([table[name].to_numpy() == value for name, value in wanted.items()], axis=0)
+    ]
+
+
+def target_findings(tables: Tables, target: str, heads: list[str]) -> list[str]:
+    """Say what the study shows about one target. Beyond the hypotheses, it is of the last head."""
+
+    def rows(name: str, head: str = heads[-1], **wanted: object) -> pd.DataFrame:
+        return matching_rows(tables[name], target=target, head=head, **wanted)
+
+    def per_head(describe: Callable[[Callable[..., pd.DataFrame]], str]) -> str:
+        return " ".join(
+            f"{head[:1].upper()}{head[1:]} head: " * (len(heads) > 1)
+            + describe(lambda name, head=head, **wanted: rows(name, head, **wanted))
+            for head in heads
+        )
+
+    model = rows("calibration", model=models.CALIBRATED).iloc[0]
+    size = f"{count(model['patients'], 'patient')} and {count(model['controls'], 'control')}"
+    few = ", too few for firm conclusions" * bool(
+        min(model["patients"], model["controls"]) < FEW_SPEAKERS
+    )
+    checks = matching_rows(tables["shortcuts"], corpus=target)
+    findings = [
+        f"The test split of {target} holds {size}{few}.",
+        *shortcut_findings(checks),
+        f"H1, that a model of other corpora does worse on {target} than its own model. "
+        + per_head(_h1),
+        f"H2, that a few labelled speakers of {target} help. {per_head(_h2)}",
+        "H3, that which sex is missed more depends on training data and threshold. "
+        + per_head(_h3),
+    ]
+    if not np.isnan(model["auroc"]):
+        who = f"The calibrated {heads[-1]} head" if len(heads) > 1 else "The calibrated model"
+        findings += [
+            _against_baselines(who, rows("baselines")),
+            wording.matching(estimate_of(model, "matched_auroc"), model["matched_pairs"]),
+            _enough_speakers(rows("exposure")),
+            _at_threshold(model),
+        ]
+    return list(filter(None, findings))
+
+
+def _judged(
+    rows: Callable[..., pd.DataFrame], name: str, before: str, after: str
+) -> tuple[Any, ...]:
+    test = rows("hypotheses", hypothesis=name).iloc[0]
+    first, second = (rows("calibration", model=model).iloc[0] for model in (before, after))
+    return test["verdict"], estimate_of(test, "effect"), first, second
+
+
+def _h1(rows: Callable[..., pd.DataFrame]) -> str:
+    verdict, effect, pooled, own = _judged(rows, "H1", models.POOLED, models.WITHIN)
+    if verdict == UNTESTED:
+        return f"{UNTESTED}. {(pooled if np.isnan(pooled['auroc']) else own)['note']}"
+    return (
+        f"{verdict}; AUROC {number(pooled['auroc'])} against {number(own['auroc'])}, "
+        f"a loss of {effect}."
+    )
+
+
+def _h2(rows: Callable[..., pd.DataFrame]) -> str:
+    adapted = len(rows("calibration", model=models.ADAPTED))
+    before = models.ADAPTED if adapted else models.POOLED
+    verdict, effect, base, calibrated = _judged(rows, "H2", before, models.CALIBRATED)
+    if verdict == UNTESTED:
+        return f"{UNTESTED}. {(base if np.isnan(base['auroc']) else calibrated)['note']}"
+    return (
+        f"{verdict}; AUROC {number(base['auroc'])}{' with unlabelled audio only' * adapted}, and "
+        f"{number(calibrated['auroc'])} with {calibrated['target_data'].split()[0]} labelled "
+        f"speakers, a gain of {effect}."
+    )
+
+
+def _h3(rows: Callable[..., pd.DataFrame]) -> str:
+    verdict = rows("hypotheses", hypothesis="H3").iloc[0]["verdict"]
+    thresholds = rows("thresholds")
+    if verdict == UNTESTED:
+        return f"{UNTESTED}. {thresholds['note'].iloc[0]}".strip()
+    gaps = thresholds.loc[thresholds["rule"].isin([YOUDEN, FAIR]), "fnr_difference"]
+    return (
+        f"{verdict}; the FNR difference runs from {number(gaps.min())} to {number(gaps.max())}"
+        f"{', but the intervals overlap' * (verdict == UNCLEAR)}."
+    )
+
+
+def _against_baselines(who: str, table: pd.DataFrame) -> str:
+    names = {
+        baselines.DEMOGRAPHICS: "age and sex alone",
+        baselines.DRAW_ALONE: "the drawn speakers without the other corpora",
+        baselines.MFCC: "classical MFCC features",
+    }
+    by_verdict: dict[str, list[str]] = {}
+    for _, row in table[table["model_lead"].notna() & table["baseline"].isin(names)].iterrows():
+        lead = estimate_of(row, "model_lead")
+        words = wording.verdict(lead, 0, "beats", "does worse than", "is not shown to beat")
+        by_verdict.setdefault(words, []).append(
+            f"{names[row['baseline']]} (AUROC {number(row['auroc'])})"
+        )
+    clauses = [
+        f"{words} {(' or ' if 'not' in words else ' and ').join(own)}"
+        for words, own in by_verdict.items()
+    ]
+    return f"{who} {'; it '.join(clauses)}." if clauses else ""
+
+
+def _enough_speakers(curve: pd.DataFrame) -> str:
+    curve = curve[curve["gain"].notna()]
+    if len(curve) < 2:
+        return ""
+    last = curve.iloc[-1]
+    gain = estimate_of(last, "gain")
+    start = (
+        f"How many speakers to record: going from none to {last['speakers']:,} labelled speakers "
+        f"({last['percent']:.0f}% of the training split) changes the AUROC by {gain}"
+    )
+    if gain.low <= 0:
+        return f"{start}, so the data do not show that any number helps."
+    enough = curve[curve["auroc"] >= curve["auroc"].max() - NEAR].iloc[0]
+    return (
+        f"{start}. Of the sizes tried, the least whose mean comes within {NEAR} of the best is "
+        f"{enough['speakers']:,} ({enough['percent']:.0f}%)."
+    )
+
+
+def _at_threshold(model: pd.Series) -> str:
+    difference = estimate_of(model, "fnr_difference")
+    return (
+        f"At the threshold from the other corpora, its sensitivity is "
+        f"{estimate_of(model, 'sensitivity')} and its specificity "
+        f"{estimate_of(model, 'specificity')}. "
+        f"{'' if np.isnan(difference) else wording.fairness(difference)}"
+    ).strip()
