@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -260,8 +261,8 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         for role, rows in roles.items():
             hashes = init.hashes_[role] if init else np.empty(0, np.uint64)
             if rows is not None and (data := rows.source) is not None:
-                own = guards.identities(data)
-                hashes = np.union1d(hashes, own)
+                own = guards.identities(rows)
+                hashes = np.sort(pd.unique(np.append(hashes, own)))
                 if role == "validation":
                     guards.refuse_shared_speakers(data, guards.among(own, self.hashes_["train"]))
                 else:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pdembed.errors import listing
+from pdembed.errors import PdembedError, listing
 from pdembed.heads import transfer
 from pdembed.heads.base import Head
 from pdembed.heads.domains import find_domains
@@ -45,6 +45,9 @@ class HeadClassifier(Head):
     smooth : bool
         Let ``adapt`` turn the regression towards the ways in which the target's speakers differ,
         besides centring the target.
+    recalibrate : bool
+        Refit the slope and offset of the log-odds for each corpus and task group that has both
+        classes in ``validation``. Probabilities then assume its share of patients, not a half.
 
     Examples
     --------
@@ -64,6 +67,7 @@ class HeadClassifier(Head):
         centre: bool = True,
         lean: bool = True,
         smooth: bool = True,
+        recalibrate: bool = False,
     ) -> None:
         self.layers = layers
         self.stats = stats
@@ -72,6 +76,7 @@ class HeadClassifier(Head):
         self.centre = centre
         self.lean = lean
         self.smooth = smooth
+        self.recalibrate = recalibrate
 
     @property
     def uses_adapt(self) -> bool:
@@ -81,34 +86,38 @@ class HeadClassifier(Head):
     def _fit(self, train: Rows, validation: Rows | None, adapt: Rows | None, init: Any) -> None:
         if self.C is not None:
             check_number("C", self.C, 1e-12)
+        if self.recalibrate and validation is None:
+            raise PdembedError("recalibrate=True needs validation=: other speakers of the target.")
         self.layers_ = train.choose_layers(self.layers, train.default_layers())
         self.stats_ = train.choose_stats(self.stats, train.stored_stats)
         if init and (init.layers_, init.stats_) != (self.layers_, self.stats_):
             init = None
         fits = {route: self._regress(train.on(route), route, init) for route in self.routes_}
-        names = self.corpora_ or train.corpora
-        table = [self._scorers(group, names, fits, adapt) for group in ROUTES]
+        table = [self._scorers(group, fits, adapt) for group in ROUTES]
+        if self.recalibrate and validation:
+            for group, scorers in zip(ROUTES, table, strict=True):
+                self._recalibrate(scorers, validation.of_group(group))
+        names = sorted({*train.corpora, *filter(None, (name for row in table for name in row))})
         # Each is indexed by task group, then by corpus; the last stands for any other corpus.
+        rows = [[row.get(name, row[None]) for name in (*names, None)] for row in table]
         self.weights_ = {
-            field.name: np.array([[getattr(one, field.name) for one in row] for row in table], "f4")
+            field.name: np.array([[getattr(one, field.name) for one in row] for row in rows], "f4")
             for field in fields(Scorer)
         }
+        self.weights_["corpora"] = np.array(names)
         for route, fitted in fits.items():
-            present = [train.corpora[number] for number in np.unique(train.on(route).corpus)]
-            left_out = [name for name in present if name not in fitted.by_corpus]
+            left_out = [name for name, _ in train.on(route).by_corpus()]
+            left_out = [name for name in left_out if name not in fitted.by_corpus]
             self.weights_[f"{route}/left_out"] = np.isin(names, left_out)
             self.weights_[f"{route}/joined"] = np.isin(names, fitted.joined if self.centre else ())
-            unfitted = np.zeros(self.n_features_in_)
-            self.weights_[f"{route}/own"] = np.array(
-                [fitted.own.get(name, unfitted) for name in names], "f4"
-            )
+            own = [fitted.own.get(name, np.zeros(self.n_features_in_)) for name in names]
+            self.weights_[f"{route}/own"] = np.array(own, "f4")
 
     def _regress(self, rows: Rows, route: str, init: "HeadClassifier | None") -> Regressions:
         starts: dict[str | None, np.ndarray] = {}
         if init and route in init.routes_:
-            starts = dict(
-                zip(init.corpora_ or rows.corpora, init.weights_[f"{route}/own"], strict=True)
-            )
+            names = init.weights_["corpora"].tolist()
+            starts = dict(zip(names, init.weights_[f"{route}/own"], strict=True))
             starts[None] = init.weights_["coef"][ROUTES.index(route), -1]
         domains = find_domains(rows, by_corpus=bool(self.centre), balance=self.balance)
         return transfer.fit_regressions(
@@ -122,30 +131,32 @@ class HeadClassifier(Head):
         )
 
     def _scorers(
-        self, group: str, names: tuple[str, ...], fits: dict[str, Regressions], adapt: Rows | None
-    ) -> list[Scorer]:
-        """Return a task group's scorer for each corpus, and then for an unknown one."""
+        self, group: str, fits: dict[str, Regressions], adapt: Rows | None
+    ) -> dict[str | None, Scorer]:
+        """Return a task group's scorer for each known corpus, and under None for any other."""
         fitted = fits.get(group) or fits[self.routes_[0]]
+        scorers: dict[str | None, Scorer] = {None: fitted.shared}
         # A corpus's centre on one task group says nothing of its centre on the other.
-        scorers = dict(fitted.by_corpus) if group in fits else {}
-        for name, rows in adapt.on(group).by_corpus() if adapt else ():
-            speakers = rows.speakers()
-            if len(np.unique(speakers)) >= FEWEST_SPEAKERS and name not in fitted.joined:
-                scorers[name] = transfer.adapted(
-                    scorers.get(name, fitted.shared),
-                    self._features(rows),
-                    speakers,
-                    fitted.scale,
-                    smooth=self.smooth,
-                )
-        return [*(scorers.get(name, fitted.shared) for name in names), fitted.shared]
+        if group in fits:
+            scorers.update(fitted.by_corpus.items())
+        for name, rows in adapt.of_group(group).by_corpus() if adapt else ():
+            if len(np.unique(rows.speaker)) >= FEWEST_SPEAKERS and name not in fitted.joined:
+                scorer, X = scorers.get(name, fitted.shared), self._features(rows)
+                scorers[name] = transfer.adapted(scorer, X, rows.speaker, fitted.scale, self.smooth)
+        return scorers
+
+    def _recalibrate(self, scorers: dict[str | None, Scorer], validation: Rows) -> None:
+        for name, rows in validation.by_corpus():
+            if len(np.unique(rows.y)) == 2:
+                scorer, X = scorers.get(name, scorers[None]), self._features(rows)
+                scorers[name] = transfer.recalibrated(scorer, X, rows.speaker, rows.y)
 
     def _features(self, rows: Rows) -> np.ndarray:
         return rows.features(self.layers_, self.stats_, log_std=True)
 
     def _parts(self, rows: Rows) -> Iterator[tuple[str, int, int, np.ndarray]]:
         """Yield each corpus's name, its two indices in ``weights_`` and its rows, by task group."""
-        names = self.corpora_ or rows.corpora
+        names = self.weights_["corpora"].tolist()
         keys = rows.corpus * len(ROUTES) + rows.group
         for key in np.unique(keys):
             name = rows.corpora[key // len(ROUTES)]
@@ -165,7 +176,7 @@ class HeadClassifier(Head):
 
     def _notes(self, rows: Rows, route: str) -> list[str]:
         notes = []
-        names = np.array(self.corpora_)
+        names = self.weights_["corpora"]
         if len(left_out := names[self.weights_[f"{route}/left_out"]]):
             notes.append(
                 f"The {_CLIPS[route]} of {listing(left_out)} hold one class only, so they were "
@@ -177,15 +188,23 @@ class HeadClassifier(Head):
                 f"The {_CLIPS[route]} of {listing(joined)} hold one class each, so they were "
                 "treated as one corpus. The head may be telling the corpora apart, not the classes."
             )
-        for name, group, column, _ in self._parts(rows) if self.centre else ():
-            labelled, heard = (self.weights_[key][group, column] for key in ("size", "unlabelled"))
+        remedy = f"Fit with adapt= and the audio of {FEWEST_SPEAKERS} or more of its speakers."
+        remedy = remedy if self.centre else "Only centre=True can adapt to it."
+        for name, group, column, _ in self._parts(rows):
+            labelled, heard, validated = (
+                self.weights_[key][group, column] for key in ("size", "unlabelled", "validated")
+            )
             clips = f"the {_CLIPS[ROUTES[group]]} of {name}"
-            if not labelled and not heard:
+            if validated:
+                notes.append(
+                    f"The probabilities for {clips} were recalibrated on {validated:,.0f} "
+                    "validation speakers, and assume their share of patients."
+                )
+            elif not labelled and not heard:
                 notes.append(
                     f"The head has no statistics for {clips}, so they got the shared regression "
                     "and the training corpora's average centre. That ranks clips, but may shift "
-                    "all their scores, so the threshold may not fit. Fit with adapt= and the "
-                    f"audio of {FEWEST_SPEAKERS} or more speakers of that corpus."
+                    f"all their scores, so the threshold may not fit. {remedy}"
                 )
             elif not labelled:
                 notes.append(

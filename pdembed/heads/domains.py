@@ -46,7 +46,7 @@ def find_domains(rows: Rows, *, by_corpus: bool, balance: bool) -> list[Domain]:
     np.add.at(counts, (rows.corpus, rows.y), 1)
     alone = counts.all(axis=1) & by_corpus
     groups = [*np.flatnonzero(alone)[:, None], np.flatnonzero(counts.any(axis=1) & ~alone)]
-    speakers = rows.speakers()
+    speakers = rows.speaker
     domains = []
     for members in groups:
         if not counts[members].sum(axis=0).all():

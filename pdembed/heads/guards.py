@@ -6,12 +6,14 @@ from types import FrameType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import column_or_1d
 
 from pdembed.embeddings import Embeddings
-from pdembed.embeddings.speakers import SPEAKER, hash_rows, speaker_names
+from pdembed.embeddings.speakers import speaker_names
 from pdembed.errors import LeakError, PdembedError, listing
+from pdembed.heads.rows import Rows
 
 
 def check_number(name: str, value: Any, low: float, high: float = math.inf) -> None:
@@ -77,13 +79,18 @@ def two_classes(labels: np.ndarray) -> np.ndarray:
     return classes
 
 
-def identities(data: Embeddings) -> np.ndarray:
-    """Hash each row's speaker and its recording: ``(2, n)``. Without audio, the speaker twice."""
-    speakers = hash_rows(data.meta, SPEAKER)
-    if "audio_id" not in data.meta:
-        return np.stack([speakers, speakers])
-    known = data.meta["audio_id"].notna().to_numpy()
-    return np.stack([speakers, np.where(known, hash_rows(data.meta, ["audio_id"]), speakers)])
+def identities(data: Embeddings | Rows) -> np.ndarray:
+    """Hash each row's speaker and its recording: ``(2, n)``. Without audio, the speaker twice.
+
+    Saved models hold these hashes, so the formulas are part of their format.
+    """
+    rows = data if isinstance(data, Rows) else Rows.of(data)
+    hashes = np.stack([rows.speaker, rows.speaker])
+    if rows.source is not None and "audio_id" in rows.source.meta:
+        audio = np.asarray(rows.source.meta["audio_id"], dtype=object)[rows.positions]
+        known = pd.notna(audio)
+        hashes[1, known] = pd.util.hash_array(audio[known], categorize=False)
+    return hashes
 
 
 def among(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:

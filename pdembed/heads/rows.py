@@ -33,6 +33,8 @@ class Rows:
         Each row's index in `ROUTES`, by its task. An array's rows are all "other".
     route : ndarray
         The same, until a head sends the row to the other task group's head.
+    speaker : ndarray
+        A ``uint64`` that names each row's speaker. An array's rows each have their own.
     corpus : ndarray
         Each row's index in ``corpora``.
     corpora : tuple of str
@@ -45,6 +47,7 @@ class Rows:
     y: np.ndarray
     group: np.ndarray
     route: np.ndarray
+    speaker: np.ndarray
     corpus: np.ndarray
     corpora: tuple[str, ...]
 
@@ -55,10 +58,11 @@ class Rows:
         if isinstance(X, Embeddings):
             corpus, names = pd.factorize(np.asarray(X.meta["corpus"], dtype=object), sort=True)
             route = (X.meta["task"] != "vowel").to_numpy(np.intp)
-            return cls(X, X.vectors, positions, y, route, route, corpus, tuple(map(str, names)))
+            speaker, corpora = hash_rows(X.meta, SPEAKER), tuple(map(str, names))
+            return cls(X, X.vectors, positions, y, route, route, speaker, corpus, corpora)
         vectors = Vectors.of(ArrayStore({layer_name(0, "mean"): X}), positions)
-        route = np.ones_like(y)
-        return cls(None, vectors, positions, y, route, route, np.zeros_like(y), ("",))
+        route, speaker = np.ones_like(y), positions.astype(np.uint64)
+        return cls(None, vectors, positions, y, route, route, speaker, np.zeros_like(y), ("",))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -66,23 +70,21 @@ class Rows:
     def __getitem__(self, rows: np.ndarray) -> "Rows":
         columns = {
             name: getattr(self, name)[rows]
-            for name in ("positions", "y", "group", "route", "corpus")
+            for name in ("positions", "y", "group", "route", "speaker", "corpus")
         }
         return replace(self, vectors=self.vectors.take(rows), **columns)
 
     def on(self, route: str) -> "Rows":
-        """Keep the rows whose task belongs to this head."""
+        """Keep the rows that go to this head."""
         return self[self.route == ROUTES.index(route)]
+
+    def of_group(self, group: str) -> "Rows":
+        """Keep the rows of this task group, whichever head they go to."""
+        return self[self.group == ROUTES.index(group)]
 
     def by_corpus(self) -> list[tuple[str, "Rows"]]:
         """Return the name and the rows of each corpus that has any."""
         return [(self.corpora[own], self[self.corpus == own]) for own in np.unique(self.corpus)]
-
-    def speakers(self) -> np.ndarray:
-        """Name each row's speaker by a ``uint64``. An array's rows each have their own."""
-        if self.source is None:
-            return self.positions.astype(np.uint64)
-        return hash_rows(self.source.meta, SPEAKER)[self.positions]
 
     def features(
         self, layers: Sequence[int], stats: Sequence[str], *, log_std: bool = False

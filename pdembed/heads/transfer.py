@@ -23,8 +23,8 @@ FEWEST_SPEAKERS = 4
 class Scorer:
     """Log-odds of ``(x - centre) @ coef + intercept``.
 
-    ``size`` is the balanced number of labelled speakers behind it, and ``unlabelled`` the number
-    of those in ``adapt``. ``lean`` is the share of ``coef`` that is the corpus's own.
+    ``size`` is the balanced number of labelled speakers behind it; ``unlabelled`` and ``validated``
+    count those of ``adapt`` and ``validation``. ``lean`` is the corpus's own share of ``coef``.
     """
 
     coef: np.ndarray
@@ -32,6 +32,7 @@ class Scorer:
     centre: np.ndarray
     size: float = 0.0
     unlabelled: int = 0
+    validated: int = 0
     lean: float = 0.0
 
 
@@ -107,7 +108,7 @@ def fit_regressions(
 
 
 def adapted(
-    scorer: Scorer, X: np.ndarray, speakers: np.ndarray, scale: np.ndarray, *, smooth: bool
+    scorer: Scorer, X: np.ndarray, speakers: np.ndarray, scale: np.ndarray, smooth: bool
 ) -> Scorer:
     """Move a scorer towards a corpus's unlabelled rows ``X``, which are overwritten."""
     speaker = np.unique(speakers, return_inverse=True)[1]
@@ -127,6 +128,32 @@ def adapted(
         return scorer
     part = SMOOTHING * (1 - scorer.lean)
     return replace(scorer, coef=(scorer.coef + part * scores.std() / size * contrast) / (1 + part))
+
+
+def recalibrated(scorer: Scorer, X: np.ndarray, speakers: np.ndarray, y: np.ndarray) -> Scorer:
+    """Fit a positive slope and an offset to the log-odds of rows that were not learned from.
+
+    Standard normal priors on the offset and the slope's logarithm keep a few speakers from
+    moving them far.
+    """
+    from scipy.optimize import minimize
+
+    log_odds, shares = (
+        (X - scorer.centre) @ scorer.coef + scorer.intercept,
+        speaker_shares(speakers),
+    )
+
+    def loss(change: np.ndarray) -> float:
+        moved = np.exp(change[0]) * log_odds + change[1]
+        return float(shares @ (np.logaddexp(0, moved) - y * moved) + change @ change / 2)
+
+    log_slope, offset = minimize(loss, np.zeros(2), bounds=[(-10, 10), (None, None)]).x
+    return replace(
+        scorer,
+        coef=np.exp(log_slope) * scorer.coef,
+        intercept=np.exp(log_slope) * scorer.intercept + offset,
+        validated=round(shares.sum()),
+    )
 
 
 def _strength(C: float | None, width: int) -> float:
