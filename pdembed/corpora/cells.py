@@ -31,9 +31,14 @@ MISSING = frozenset(
 )
 
 BLANKS = " \t\r\n\v\f\xa0\u2007\u2009\u202f\u3000\u200b\u200e\u200f\ufeff"
-_NUMBER = re.compile(r"-?(?:(?:0|[1-9][0-9]{0,14})(?:[.,][0-9]+)?|\.[0-9]+)(?:[eE][-+][0-9]+)?")
-_TEXT_KINDS = ("string", "empty", "mixed", "mixed-integer", "boolean")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+][0-9]+)?")
+# Thousands marks that cannot be decimal marks: spaces, or ones that come before another mark.
+_GROUPED = re.compile(r"-?[0-9]{1,3}([ .,])[0-9]{3}(?:\1[0-9]{3})*(?:(?!\1)[.,][0-9]+|(?<= ...))")
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+# Codes and telephone numbers, which a float would not give back.
+_NOT_A_QUANTITY = re.compile(r"\+|-?0[0-9]|-?[0-9]{16}")
+_POINT_ZERO = re.compile(r"(0|[1-9][0-9]*)[.,]0")
+_TEXT_KINDS = ("string", "empty", "mixed", "mixed-integer", "boolean")
 
 
 def cell_text(value: Any) -> str:
@@ -52,6 +57,19 @@ def cell_text(value: Any) -> str:
 def name_of(text: str) -> str | None:
     """Keep a name as it is written, with one spelling for each accent."""
     return unicodedata.normalize("NFC", text) or None
+
+
+def id_of(text: str) -> str | None:
+    """Keep an id as `name_of` does, but for the ".0" that a column of floats gives to 7."""
+    return whole[1] if (whole := _POINT_ZERO.fullmatch(text)) else name_of(text)
+
+
+def number_of(text: str) -> float | None:
+    """Read a number with a decimal point or comma, or return None."""
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else None
 
 
 def word_of(value: Any) -> str:
@@ -94,12 +112,10 @@ def inferred(column: pd.Series) -> pd.Series:
     commas = [text for text in given if "," in text]
     if (
         not given
-        or not all(map(_NUMBER.fullmatch, given))
+        or any(number_of(text) is None or _NOT_A_QUANTITY.match(text) for text in given)
         or (commas and all(map(_MAYBE_THOUSANDS.fullmatch, commas)))
     ):
         return map_text(column, lambda text: text or None)
-    numbers = np.array([np.nan if w in MISSING else float(w.replace(",", ".")) for w in words])[
-        codes
-    ]
+    numbers = np.array([number_of(text) for text in texts], float)[codes]
     whole = all(text.lstrip("-").isdigit() for text in given) and not np.isnan(numbers).any()
     return pd.Series(numbers.astype(np.int64) if whole else numbers, index=column.index)

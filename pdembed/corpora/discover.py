@@ -62,6 +62,11 @@ def discover(path: Path, speaker: folders.SpeakerRule | None) -> Found:
     return Found(str(root), kind, root, table.assign(recipe=kind), published=True)
 
 
+def holds_corpus(folder: Path) -> bool:
+    """Say whether `discover` finds anything in a folder."""
+    return bool(_search(folder))
+
+
 def _manifest(path: Path) -> Found:
     if path.suffix.lower() in AUDIO_SUFFIXES or path.suffix.lower() in (".zip", ".h5", ".hdf5"):
         raise PdembedError(

@@ -33,8 +33,7 @@ def read(root: Path) -> pd.DataFrame:
     people["label"] = people["diagnosis"].str.lower().map(_LABELS)
     people = people[people["label"].notna() & _true(people["included"]) & _true(people["released"])]
 
-    # A transcription may open a quotation that it never closes.
-    files = read_columns(named(root, "filestsv")[0], _FILE_HEADERS, quotes=False)
+    files = read_columns(named(root, "filestsv")[0], _FILE_HEADERS)
     available = ~files["path"].isin(["", "<not-available>"])
     files = files[_true(files["included"]) & available & files["speaker"].isin(people["speaker"])]
 

@@ -55,7 +55,9 @@ def resolve(paths: Iterable[str], base: Path) -> tuple[list[str], list[bool]]:
         head, slash, name = path.replace("\\", "/").rpartition("/")
         head += slash
         if head not in folders:
-            folder = disk.folder(absolute(base / os.path.expanduser(head)))  # noqa: PTH111
+            # From a linked folder, ".." leads where the system says, not where the text does.
+            start = base.resolve() if head.startswith("../") else base
+            folder = disk.folder(absolute(start / os.path.expanduser(head)))  # noqa: PTH111
             folders[head] = str(folder).rstrip(os.sep) + os.sep, disk.names(folder)
         prefix, names = folders[head]
         if names and name not in names:

@@ -10,13 +10,13 @@ from pdembed.errors import PdembedError, listing
 
 # Each column's usual headers, after its own name. Earlier strings win over later ones.
 _HEADERS = {
-    "corpus": ("corpusname dataset",),
+    "corpus": ("corpusname",),
     "speaker": (
         "speakerid subject subjectid participant participantid patientid person personid "
         "speakercode subjectcode participantcode patientcode spk spkid",
         "patient speakername subjectname",
     ),
-    "visit": ("visitid visitnumber visitno", "session sessionid timepoint"),
+    "visit": ("visitid visitnumber visitno",),
     "task": ("taskname tasktype speechtask",),
     "item": (),
     "sex": ("gender geschlecht sexo sexe sesso",),

@@ -4,6 +4,7 @@ Its folders are people's names, and its file names hold scrambled names and birt
 leaves this module: tables get pseudonyms, and paths that only `locate` can follow.
 """
 
+import filecmp
 import hmac
 import os
 import re
@@ -94,15 +95,18 @@ def _person_rows(
     speaker = "s" + hmac.digest(key, b"speaker", "sha256").hex()[:10]
     sex = _commonest(everything, "sex")
     visits.sort(key=lambda files: [_commonest(files, part) for part in ("year", "month", "day")])
-    seen = set()
+    namesakes: dict[str, list[Path]] = defaultdict(list)
     for visit, files in enumerate(visits, 1):
         year = _commonest(files, "year")
         for file in files:
-            if file.name in seen:  # a copy
+            earlier = namesakes[file.name]
+            if any(filecmp.cmp(file, other, shallow=False) for other in earlier):
                 continue
-            seen.add(file.name)
+            earlier.append(file)
             item = match[0] if (match := _ITEM.match(file.name.lower())) else ""
-            token = hmac.digest(key, os.fsencode(file.name), "sha256").hex()[:10]
+            token = hmac.digest(key, os.fsencode(f"{file.name}/{len(earlier)}"), "sha256").hex()[
+                :10
+            ]
             yield {
                 "speaker": speaker,
                 "visit": visit,

@@ -27,4 +27,6 @@ def read(root: Path) -> pd.DataFrame:
         for name, task in _TASKS.items()
         for folder in named(root, name)
     )
-    return table.assign(speaker=table["speaker"].str.upper()).drop_duplicates(["speaker", "task"])
+    table["speaker"] = table["speaker"].str.upper()
+    copies = table.assign(path=[Path(path).name for path in table["path"]]).duplicated()
+    return table[~copies]

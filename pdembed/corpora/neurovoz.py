@@ -4,10 +4,12 @@ from pathlib import Path
 
 import pandas as pd
 
+from pdembed.corpora.cells import number_of
 from pdembed.corpora.files import audio_files
 from pdembed.corpora.published import holds, named, parsed, read_columns, with_people
 
 _NAME = r"(?P<label>HC|PD)_(?P<item>.+)_(?P<speaker>\d{4})$"
+_SEXES: dict[float | None, str] = {0: "F", 1: "M"}
 _TASKS = {"pataka": "ddk", "free": "spontaneous", "espontanea": "spontaneous"}
 
 
@@ -36,6 +38,5 @@ def read(root: Path) -> pd.DataFrame:
 
 def _people(path: Path, group: str) -> pd.DataFrame:
     people = read_columns(path, {"speaker": "ID", "sex": "Sex", "age": "Age"})
-    number = people["speaker"].str.replace(r"[.,]0$", "", regex=True).str.zfill(4)
-    sex = people["sex"].str.replace(r"[.,]0$", "", regex=True).replace({"0": "F", "1": "M"})
-    return people.assign(speaker=f"{group.upper()}_" + number, sex=sex)
+    sex = people["sex"].map({text: _SEXES.get(number_of(text), text) for text in people["sex"]})
+    return people.assign(speaker=f"{group.upper()}_" + people["speaker"].str.zfill(4), sex=sex)

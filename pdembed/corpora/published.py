@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from pdembed.corpora.cells import word_of
+from pdembed.corpora.cells import cell_text, id_of, word_of
 from pdembed.corpora.files import audio_files, children
 from pdembed.corpora.problems import quoted
 from pdembed.corpora.sheets import read_sheet
-from pdembed.corpora.values import MAX_AGE, SEX_WORDS
+from pdembed.corpora.values import SEX_WORDS, age_of
 from pdembed.errors import PdembedError
 
 
@@ -26,19 +26,18 @@ def holds(folders: Iterable[Path], pattern: str) -> bool:
     return any(re.match(pattern, file.stem, re.IGNORECASE) for file in files)
 
 
-def read_columns(
-    path: Path, wanted: Mapping[str, str], *, sheet: str = "", quotes: bool = True
-) -> pd.DataFrame:
+def read_columns(path: Path, wanted: Mapping[str, str], *, sheet: str = "") -> pd.DataFrame:
     """Read a corpus's own table, as text. Each name maps to its headers, joined by ``|``."""
     words = {word_of(each): name for name, some in wanted.items() for each in some.split("|")}
-    table = read_sheet(path, words, usual_sheet=sheet, quotes=quotes)
+    table = read_sheet(path, words, usual_sheet=sheet)
     table = table.set_axis([words.get(word_of(header)) for header in table.columns], axis=1)
     if lacking := [wanted[name].partition("|")[0] for name in wanted if name not in table]:
         raise PdembedError(
             f"{path} lacks the column {quoted(lacking)} that the published corpus has. Restore the "
             "original file, or list the recordings in a manifest."
         )
-    return table.loc[:, ~table.columns.duplicated()][list(wanted)]
+    table = table.loc[:, ~table.columns.duplicated()][list(wanted)]
+    return table.map(lambda text: id_of(text) or "").astype(object)
 
 
 def with_people(table: pd.DataFrame, people: pd.DataFrame, on: str = "speaker") -> pd.DataFrame:
@@ -47,9 +46,9 @@ def with_people(table: pd.DataFrame, people: pd.DataFrame, on: str = "speaker") 
     A publisher's slip, such as a calendar year for an age, is missing: users cannot be asked to
     correct a corpus's own table.
     """
-    age = pd.to_numeric(people["age"].astype(str).str.replace(",", "."), errors="coerce")
     people = people.assign(
-        sex=people["sex"].map(word_of).map(SEX_WORDS), age=age.where(age.between(0, MAX_AGE))
+        sex=people["sex"].map(word_of).map(SEX_WORDS),
+        age=people["age"].map(cell_text).map(age_of).astype(float),
     )
     return table.join(people.groupby(on).first(), on=on)
 

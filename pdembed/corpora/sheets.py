@@ -2,10 +2,12 @@
 
 import csv
 import io
+import re
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 import numpy as np
 import pandas as pd
@@ -18,12 +20,14 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
 MAX_BYTES = 1 << 30
 MAX_COLUMNS = 16_384
+MAX_CELLS = 200_000_000
 HEADER_ROWS = 50
 
 _DELIMITERS = ",;\t|"
 # What Excel writes, surest first: nearly any bytes are valid Windows-1252.
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _CHUNK_ROWS = 500
+_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})([0-9]{1,9})"')
 
 
 def read_sheet(
@@ -32,7 +36,6 @@ def read_sheet(
     *,
     sheet: str | int | None = None,
     usual_sheet: str | None = None,
-    quotes: bool = True,
 ) -> pd.DataFrame:
     """Read the table under the row that looks most like its header.
 
@@ -46,7 +49,7 @@ def read_sheet(
         if path.suffix.lower() in WORKBOOKS:
             above, grid = _read_workbook(path, words, sheet, usual_sheet)
         else:
-            above, grid = _read_text(path, words, quotes)
+            above, grid = _read_text(path, words)
     except OSError as error:
         raise PdembedError(f"{path} cannot be read: {error.strerror or error}.") from error
     return _tidied(above, grid)
@@ -64,7 +67,7 @@ def _header_at(rows: Sequence[Sequence[object]], words: Mapping[str, str]) -> tu
     return max(scores), merit.index(max(merit))
 
 
-def _read_text(path: Path, words: Mapping[str, str], quotes: bool) -> tuple[int, np.ndarray]:
+def _read_text(path: Path, words: Mapping[str, str]) -> tuple[int, np.ndarray]:
     from charset_normalizer import from_bytes
 
     fits = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=np.inf)
@@ -77,8 +80,7 @@ def _read_text(path: Path, words: Mapping[str, str], quotes: bool) -> tuple[int,
 
     def rows(delimiter: str) -> Iterator[list[str]]:
         lines.seek(0)
-        quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting)
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
     try:
         tops = {delimiter: list(islice(rows(delimiter), HEADER_ROWS)) for delimiter in _DELIMITERS}
@@ -86,8 +88,7 @@ def _read_text(path: Path, words: Mapping[str, str], quotes: bool) -> tuple[int,
         delimiter = max(found, key=lambda d: (found[d][0], len(tops[d][found[d][1]])))
         above = found[delimiter][1]
         width = len(tops[delimiter][above])
-        if width > MAX_COLUMNS:
-            raise PdembedError(f"{path} is past the limit of {MAX_COLUMNS:,} columns.")
+        _check_size(path, text.count("\n") or text.count("\r"), width)
         table = islice(rows(delimiter), above, None)
         # In chunks: a million live lists would keep the garbage collector busy.
         chunks: list[np.ndarray] = []
@@ -99,6 +100,24 @@ def _read_text(path: Path, words: Mapping[str, str], quotes: bool) -> tuple[int,
     except csv.Error as error:
         raise PdembedError(f"{path} is not a table ({error}). Is a quote unclosed?") from error
     return above, np.concatenate(chunks)
+
+
+def _check_size(path: Path, rows: int, columns: int) -> None:
+    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+        raise PdembedError(
+            f"{path} spans {rows:,} rows and {columns:,} columns, past the limit of {MAX_CELLS:,} "
+            f"cells and {MAX_COLUMNS:,} columns. Delete any stray cells far from the table."
+        )
+
+
+def _check_extent(path: Path) -> None:
+    """Check the size that each sheet declares: the reader allocates every cell up to the last."""
+    with ZipFile(path) as book:
+        for name in book.namelist():
+            with book.open(name) as part:
+                if last := _LAST_CELL.search(part.read(4096)):
+                    column = sum((c - 64) * 26**i for i, c in enumerate(reversed(last[1])))
+                    _check_size(path, int(last[2]), column)
 
 
 def _check_rows(path: Path, rows: list[list[str]], first: int, width: int, delimiter: str) -> None:
@@ -127,6 +146,8 @@ def _read_workbook(
 
     try:
         with CalamineWorkbook.from_path(path) as book:
+            if is_zipfile(path):
+                _check_extent(path)
             names = book.sheet_names
             chosen = names if sheet is None else _sheets_called(names, sheet)
             if not chosen:
@@ -134,7 +155,7 @@ def _read_workbook(
             chosen = _sheets_called(chosen, usual_sheet) or chosen
             merged = path.suffix.lower() != ".ods"
             sheets = {n: book.get_sheet_by_name(n, load_merged_cells=merged) for n in chosen}
-    except CalamineError as error:
+    except (CalamineError, BadZipFile, zlib.error) as error:
         raise PdembedError(
             f"{path} cannot be read as a workbook ({error}). Save it again as .xlsx or CSV, "
             "without a password."

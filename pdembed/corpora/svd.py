@@ -7,6 +7,7 @@ import pandas as pd
 
 from pdembed.corpora.files import audio_files
 from pdembed.corpora.published import holds, leave_out, named, parsed, read_columns, with_people
+from pdembed.errors import PdembedError
 
 _OVERVIEW = "(overview|summary)csv"
 _NAME = r"(?P<visit>\d+)-(?P<item>phrase|[aiu](?=_))(?:_(?P<pitch>n|h|l|lhl))?$"
@@ -32,7 +33,7 @@ def read(root: Path) -> pd.DataFrame:
     """List the recordings. The number in a file's name is its visit, not its speaker."""
     visits = pd.concat(read_columns(path, _HEADERS) for path in named(root, _OVERVIEW))
     visits = visits.reset_index(drop=True)
-    recorded, born = _dates(visits.pop("recorded")), _dates(visits.pop("born"))
+    recorded, born = (_dates(visits.pop(name), root) for name in ("recorded", "born"))
     visits["age"] = (recorded - born) // 10_000
     visits["label"] = visits["label"].str.lower().map({"n": 0, "p": 1})
 
@@ -50,8 +51,14 @@ def combine(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(parts).drop_duplicates(["visit", "item", "pitch"])
 
 
-def _dates(column: pd.Series) -> pd.Series:
+def _dates(column: pd.Series, root: Path) -> pd.Series:
     """Read ISO or German dates as yyyymmdd, so that whole years are a subtraction away."""
-    iso = pd.to_datetime(column.str[:10], format="%Y-%m-%d", errors="coerce")
-    date = iso.fillna(pd.to_datetime(column.str[:10], format="%d.%m.%Y", errors="coerce"))
+    days = column.str[:10]
+    iso = pd.to_datetime(days.str.replace("/", "-"), format="%Y-%m-%d", errors="coerce")
+    date = iso.fillna(pd.to_datetime(days, format="%d.%m.%Y", errors="coerce"))
+    if (unread := date.isna() & (days != "")).mean() > 0.5:
+        raise PdembedError(
+            f"The overview in {root} has dates such as {column[unread].iloc[0]!r}, which could be "
+            "misread. Restore the published file, or save its dates as 1998-12-31."
+        )
     return date.dt.year * 10_000 + date.dt.month * 100 + date.dt.day

@@ -11,8 +11,10 @@ from pdembed.corpora.cells import (
     MISSING,
     cell_text,
     distinct,
+    id_of,
     map_text,
     name_of,
+    number_of,
     text_column,
     word_of,
 )
@@ -55,8 +57,8 @@ _SPLITS = _vocabulary(
         "test": "test testing",
     }
 )
-_AGE = re.compile(r"([0-9]+(?:[.,][0-9]*)?)\s*(?:y|yo|yrs?|years?(?: old)?)?\.?", re.IGNORECASE)
-_CODE = re.compile(r"([-+]?[0-9]+)(?:[.,]0*)?")
+_YEARS = re.compile(r" ?(?:y|yo|yrs?|years?(?: old)?)\.?$", re.IGNORECASE)
+_YEAR_WITH_MARK = re.compile(r"[12][.,][0-9]{3}")
 
 
 def normalise_meta(
@@ -106,10 +108,10 @@ def clean_values(
     table = table.copy(deep=False)
     names: dict[str, Callable[[str], str | None]] = {
         "corpus": name_of,
-        "speaker": name_of,
-        "visit": lambda text: None if text.lower() in MISSING else name_of(text),
+        "speaker": id_of,
+        "visit": lambda text: None if text.lower() in MISSING else id_of(text),
         "task": task_of,
-        "item": name_of,
+        "item": id_of,
     }
     for name, convert in names.items():
         if name in table:
@@ -122,7 +124,8 @@ def clean_values(
         "label": (
             _lookup(LABEL_WORDS, labels, "labels", "1 (patient), 0 (control)"),
             "Say what each means with labels=, as in labels={{{!r}: 1}}: 1 is a patient, 0 a "
-            "control and None unlabelled.",
+            "control and None unlabelled. If the column holds no labels, pass "
+            "columns={{'label': None}}.",
         ),
         "sex": (
             _lookup(SEX_WORDS, sex, "sex", "'F', 'M'"),
@@ -208,8 +211,8 @@ def _decoded(
 def _key(value: Any) -> str:
     """Spell a category so that 1, "1" and "1,0" agree, while -1, 0.1 and "PD?" stay apart."""
     text = cell_text(value).casefold()
-    if code := _CODE.fullmatch(text):
-        return str(int(code[1][:20]))
+    if (number := number_of(text)) is not None:
+        return cell_text(number)
     return text if text in MISSING or re.search(r"[0-9?+]|-$", text) else word_of(text) or text
 
 
@@ -225,11 +228,15 @@ def _lookup(
     return lambda text: known[_key(text)]
 
 
+def age_of(text: str) -> float | None:
+    """Read an age in years, or return None."""
+    age = number_of(_YEARS.sub("", text))
+    plausible = age is not None and 0 <= age <= MAX_AGE and not _YEAR_WITH_MARK.fullmatch(text)
+    return age if plausible else None
+
+
 def _age(text: str) -> float | None:
-    if text.lower() in MISSING or text.lower() == "none":
-        return None
-    match = _AGE.fullmatch(text)
-    if not match or (age := float(match[1].replace(",", "."))) > MAX_AGE:
+    if (age := age_of(text)) is None and text.lower() not in {*MISSING, "none"}:
         raise KeyError(text)
     return age
 

@@ -163,15 +163,17 @@ def test_clips_are_the_same_in_any_order_thread_or_process(tmp_path):
 
 def test_no_real_voice_is_lost(real_data):
     table = read_corpus([real_data / name for name in ("ah", "svd", "voiced")])
-    rescued = []
+    rescued, paused = [], []
     for row in table.itertuples():
         clip = make_clip(row.path, RECIPES[row.recipe], vowel=row.task == "vowel")
         assert len(clip.waveform) / 16_000 >= 0.5 * min(clip.source_duration, 2), row.path
         if clip.detector == "energy":
             rescued.append(row.label)
-        # Ah is trimmed to the voice, and many of its patients fade away.
-        assert row.corpus != "ah" or np.isnan(clip.pause_spectrum).all()
+        if row.corpus == "ah" and np.isfinite(clip.pause_spectrum).all():
+            paused.append(row.speaker[:12])
     assert set(rescued) == {1}
+    # Ah is trimmed to the voice, but for one lead-in. A third of its patients fade away.
+    assert paused == ["AH_545789668"]
 
 
 def test_real_speech_against_a_plain_loop(real_data):

@@ -3,6 +3,7 @@ import unicodedata
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -286,3 +287,39 @@ def test_contradictions_are_those_of_a_groupby():
         else:
             assert len(normalise_meta(table)) == 9
     assert outcomes == {False, True}
+
+
+@pytest.mark.parametrize(
+    ("written", "number"),
+    [
+        ("1,234.5", 1234.5),
+        ("1.234,5", 1234.5),
+        ("1\xa0234", 1234),
+        ("\N{MINUS SIGN}2,5", -2.5),
+        ("6.15E+01", 61.5),
+        ("0,125", 0.125),
+        ("1.234", 1.234),
+    ],
+)
+def test_spellings_of_numbers(read, written, number):
+    assert read("path;speaker;x", f"audio/b.wav;a;{written}")["x"].item() == number
+
+
+def test_ids_that_went_through_floats(read):
+    table = read("path,speaker,visit", "audio/b.wav,7.0,1.0", "audio/c.wav,7.10,1.5")
+    assert table[["speaker", "visit"]].to_numpy().tolist() == [["7", "1"], ["7.10", "1.5"]]
+
+
+def test_parent_paths_from_a_linked_folder(root, tmp_path):
+    text(root / "lists/a.csv", "path,speaker", "../audio/b.wav,a")
+    (tmp_path / "link").symlink_to(root / "lists")
+    assert Path(read_corpus(tmp_path / "link/a.csv")["path"].item()).samefile(root / "audio/b.wav")
+
+
+def test_a_stray_cell_in_the_far_corner_is_refused(root):
+    book = openpyxl.Workbook()
+    book.active.append(["path", "speaker"])
+    book.active["XFD1048576"] = "x"
+    book.save(root / "x.xlsx")
+    with pytest.raises(PdembedError, match="1,048,576 rows and 16,384 columns, past the limit"):
+        read_corpus(root / "x.xlsx")

@@ -99,6 +99,13 @@ def test_a_changed_table_is_named(tmp_path):
         read_corpus(tmp_path)
 
 
+def test_svd_dates_are_never_guessed(tmp_path):
+    overview = trees.svd(tmp_path) / "healthy/overview.csv"
+    overview.write_text(overview.read_text().replace("1998-03-01", "01/03/1998"))
+    with pytest.raises(PdembedError, match="'01/03/1998', which could be misread"):
+        read_corpus(tmp_path)
+
+
 def test_ipvs_people(tmp_path):
     table = read_corpus(trees.ipvs(tmp_path))
     assert sorted(lines(rows, "visit") for _, rows in table.groupby("speaker")) == [
@@ -137,6 +144,15 @@ def test_ipvs_pseudonyms_do_not_follow_from_names(tmp_path):
 def test_ipvs_held_twice_is_read_once(tmp_path):
     shutil.copytree(trees.ipvs(tmp_path), tmp_path / "italian_parkinson")
     assert len(read_corpus(tmp_path)) == 9
+
+
+def test_ipvs_drops_copies_but_not_namesakes(tmp_path):
+    root = trees.ipvs(tmp_path)
+    first = next(root.rglob("1-5/*"))
+    again = shutil.copytree(first, first.parent.with_name("11-16") / first.name)
+    assert len(read_corpus(root)) == 9
+    next(again.iterdir()).write_bytes(b"another take")
+    assert len(set(locate(read_corpus(root)["path"].tolist()))) == 10
 
 
 def test_the_real_ah(real_data):

@@ -94,7 +94,7 @@ def ewa_db(root):
         "shy Healthy male 70 True False False",
     ]
     listed = [
-        '007 Healthy True big3 "dom ./Healthy/007//picture/big3.wav',
+        '007 Healthy True big3 dom,"pes" ./Healthy/007//picture/big3.wav',
         "007 Healthy True pes pes ./Healthy/007//naming/pes.wav",
         "007 Healthy True oko oko <not-available>",
         "p1 Parkinson True vokal á ./Parkinson/p1//phonation/vokal.wav",
