@@ -5,7 +5,7 @@ is caught. So the rounds give only a variance. It says how many independent tria
 worth, and the interval is Wilson's for that many.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -18,15 +18,12 @@ from pdembed.evaluation.scored import Scored
 from pdembed.report.text import with_interval
 
 METRICS = ("auroc", "average_precision", "sensitivity", "specificity", "brier")
-RANKINGS = {
-    "auroc": metrics.weighted_auroc,
-    "average_precision": metrics.weighted_average_precision,
-}
 RATE_OF_CLASS = {"sensitivity": 1, "specificity": 0}
 Z = 1.959963984540054
 WEIGHTS_AT_ONCE = 1 << 20
 
 Statistic = Callable[[np.ndarray], np.ndarray]
+Cells = Sequence[np.ndarray] | None
 
 
 class Estimate(float):
@@ -79,11 +76,14 @@ class Bootstrap:
         if not isinstance(self.n_rounds, int | np.integer) or self.n_rounds < 50:
             raise PdembedError(f"n_rounds={self.n_rounds!r} must be a whole number, 50 or more.")
 
-    def estimate(self, scored: Scored, metric: str = "auroc") -> Estimate:
-        """Estimate one of `METRICS`. It is NaN if a class that it needs is absent."""
-        if not _defined(scored, metric):
+    def estimate(self, scored: Scored, metric: str = "auroc", *, cells: Cells = None) -> Estimate:
+        """Estimate one of `METRICS`. It is NaN if a class that it needs is absent.
+
+        With ``cells``, a list of arrays of row numbers, an AUROC counts only the pairs in a cell.
+        """
+        if not _defined(scored, metric, cells):
             return Estimate()
-        return self.share(scored, _statistic(scored, metric), metric)
+        return self.share(scored, _statistic(scored, metric, cells), metric)
 
     def gap(self, a: Scored, b: Scored, metric: str) -> Estimate:
         """Estimate a's metric minus b's, on different speakers."""
@@ -93,6 +93,23 @@ class Bootstrap:
         freedom = _information(a, metric)[2] + _information(b, metric)[2]
         one, two = (self.share(own, _statistic(own, metric), metric, freedom) for own in (a, b))
         return one.minus(two)
+
+    def difference(
+        self, a: Scored, b: Scored, metric: str = "auroc", *, cells: Cells = None
+    ) -> Estimate:
+        """Estimate a's metric minus b's, on the same rows in the same rounds."""
+        if not (_defined(a, metric, cells) and _defined(b, metric)):
+            return Estimate()
+        if np.array_equal(a.scores, b.scores) and np.array_equal(a.thresholds, b.thresholds):
+            return Estimate(0, 0, 0)
+        first, second = _statistic(a, metric, cells), _statistic(b, metric, cells)
+        value, variance = self._value_and_variance(a, lambda w: first(w) - second(w))
+        least, most, freedom = _information(a, metric)
+        # Half a disagreement each way (Agresti and Min): few trials may show none by luck.
+        spread = np.sqrt(variance + 1 / (least * most))
+        middle = first(np.ones((len(a.y), 1)))[0] - value / 2
+        reach = _quantile(freedom, middle) * spread if freedom else 2
+        return Estimate(value, max(value - reach, -1), min(value + reach, 1))
 
     def share(
         self, scored: Scored, statistic: Statistic, metric: str, freedom: float = 0
@@ -105,21 +122,6 @@ class Bootstrap:
         if freedom and variance > 1e-12:
             trials = value * (1 - value) / variance * (Z / _quantile(freedom, value)) ** 2
         return wilson(value, min(max(trials, least), most))
-
-    def difference(self, a: Scored, b: Scored, metric: str = "auroc") -> Estimate:
-        """Estimate a's metric minus b's, on the same rows in the same rounds."""
-        if not (_defined(a, metric) and _defined(b, metric)):
-            return Estimate()
-        if np.array_equal(a.scores, b.scores) and np.array_equal(a.thresholds, b.thresholds):
-            return Estimate(0, 0, 0)
-        first, second = _statistic(a, metric), _statistic(b, metric)
-        value, variance = self._value_and_variance(a, lambda w: first(w) - second(w))
-        least, most, freedom = _information(a, metric)
-        # Half a disagreement each way (Agresti and Min): few trials may show none by luck.
-        spread = np.sqrt(variance + 1 / (least * most))
-        middle = first(np.ones((len(a.y), 1)))[0] - value / 2
-        reach = _quantile(freedom, middle) * spread if freedom else 2
-        return Estimate(value, max(value - reach, -1), min(value + reach, 1))
 
     def _value_and_variance(self, scored: Scored, statistic: Statistic) -> tuple[float, float]:
         distinct, speaker = np.unique(scored.groups, return_inverse=True)
@@ -174,15 +176,21 @@ def _classes(metric: str) -> list[int]:
     return [RATE_OF_CLASS[metric]] if metric in RATE_OF_CLASS else [0, 1]
 
 
-def _defined(scored: Scored, metric: str) -> bool:
+def _defined(scored: Scored, metric: str, cells: Cells = None) -> bool:
+    if cells is not None and len(scored.y):
+        return any(0 < scored.y[rows].sum() < len(rows) for rows in cells)
     present = [(scored.y == label).any() for label in _classes(metric)]
     return any(present) if metric == "brier" else all(present)
 
 
-def _statistic(scored: Scored, metric: str) -> Statistic:
+def _statistic(scored: Scored, metric: str, cells: Cells = None) -> Statistic:
     y = scored.y
-    if metric in RANKINGS:
-        return lambda w: np.mean([RANKINGS[metric](y, own, w) for own in scored.scores], axis=0)
+    if metric == "auroc":
+        return lambda w: metrics.weighted_auroc(y, scored.scores, w, cells or [slice(None)])
+    if metric == "average_precision":
+        return lambda w: np.mean(
+            [metrics.weighted_average_precision(y, own, w) for own in scored.scores], axis=0
+        )
     values = (scored.scores - y) ** 2 if metric == "brier" else scored.positive == y
     rows = np.isin(y, _classes(metric))
     return lambda w: metrics.weighted_mean(values.mean(axis=0), rows, w)

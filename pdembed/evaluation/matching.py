@@ -1,4 +1,4 @@
-"""AUROC among pairs of a patient and a control whom age and sex cannot tell apart."""
+"""AUROC among pairs of a patient and a control whom age, sex or task cannot tell apart."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from pdembed.evaluation.intervals import Bootstrap, Estimate
-from pdembed.evaluation.metrics import weighted_pairs, weighted_wins
 from pdembed.evaluation.scored import Scored
 
 MAX_AGE_GAP = 3
@@ -24,16 +23,13 @@ def matched_auroc(scored: Scored, meta: pd.DataFrame, bootstrap: Bootstrap) -> t
     used = np.unique(np.concatenate(cells))
     scored, cells = scored[used], [used.searchsorted(rows) for rows in cells]
 
-    def statistic(weights: np.ndarray) -> np.ndarray:
-        wins, pairs = np.zeros((2, weights.shape[1]))
-        for rows in cells:
-            y, own = scored.y[rows], weights[rows]
-            wins += sum(weighted_wins(y, scores[rows], own) for scores in scored.scores)
-            pairs += weighted_pairs(y, own) * len(scored.scores)
-        return wins / pairs
-
     n_pairs = sum(int(scored.y[rows].sum() * (1 - scored.y[rows]).sum()) for rows in cells)
-    return bootstrap.share(scored, statistic, "auroc"), n_pairs
+    return bootstrap.estimate(scored, cells=cells), n_pairs
+
+
+def same_task(meta: pd.DataFrame) -> list[np.ndarray]:
+    """Return the rows of each task of each corpus: the cells of an AUROC that task cannot raise."""
+    return [np.asarray(rows) for rows in meta.groupby(["corpus", "task"]).indices.values()]
 
 
 def _cells(y: np.ndarray, meta: pd.DataFrame) -> Iterator[np.ndarray]:

@@ -1,5 +1,7 @@
 """Measures of how well scores separate patients (1) from controls (0)."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,24 +23,22 @@ def auroc(y: ArrayLike, scores: ArrayLike) -> float:
 # return a value per round.
 
 
-def weighted_wins(y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Sum the patient-control pairs that the patient wins, a tie counting half."""
-    controls = np.flatnonzero(y == 0)
-    controls = controls[np.argsort(scores[controls])]
-    below = _running_sum(weights[controls])
-    left, right = (scores[controls].searchsorted(scores[y == 1], s) for s in ("left", "right"))
-    return np.einsum("ij,ij->j", weights[y == 1], below[left] + below[right]) / 2
-
-
-def weighted_pairs(y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Sum the patient-control pairs."""
-    patients, controls = np.array([y == 1, y == 0], weights.dtype) @ weights
-    return patients * controls
-
-
-def weighted_auroc(y: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the area under the ROC curve."""
-    return weighted_wins(y, scores, weights) / weighted_pairs(y, weights)
+def weighted_auroc(
+    y: np.ndarray, scores: np.ndarray, weights: np.ndarray, cells: Sequence[np.ndarray | slice]
+) -> np.ndarray:
+    """Return the AUROC of ``(seeds, n)`` scores, over the pairs that lie within a cell of rows."""
+    wins, pairs = np.zeros((2, weights.shape[1]))
+    for cell in cells:
+        rows = np.arange(len(y))[cell]
+        patients, controls = rows[y[rows] == 1], rows[y[rows] == 0]
+        of_patients = weights[patients]
+        for own in scores:
+            ranked = controls[np.argsort(own[controls])]
+            below = _running_sum(weights[ranked])
+            left, right = (own[ranked].searchsorted(own[patients], s) for s in ("left", "right"))
+            wins += np.einsum("ij,ij->j", of_patients, below[left] + below[right]) / 2
+        pairs += of_patients.sum(axis=0) * below[-1] * len(scores)
+    return wins / pairs
 
 
 def weighted_average_precision(

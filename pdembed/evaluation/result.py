@@ -16,7 +16,7 @@ from pdembed.evaluation.fairness import (
     threshold_sweep,
 )
 from pdembed.evaluation.intervals import METRICS, Bootstrap, Estimate
-from pdembed.evaluation.matching import matched_auroc
+from pdembed.evaluation.matching import matched_auroc, same_task
 from pdembed.evaluation.scored import Scored
 from pdembed.report import plots
 from pdembed.report.text import Readable, Shown, count, heading
@@ -174,10 +174,12 @@ class Evaluation(Readable):
         sentences.append(
             wording.fairness(self.fnr_difference, missing_patients(self.scored.y, self._sex))
         )
-        if "corpus" in self._groupings and self.predictions["corpus"].nunique() > 1:
+        if len(cells := same_task(self.predictions)) > 1 and not np.isnan(speakers):
+            alike = self.bootstrap.estimate(self.scored, cells=cells)
             sentences.append(
-                "The overall figures pool corpora, so differences between corpora can raise or "
-                "lower them. Read each corpus's own row."
+                "The overall figures pool tasks or corpora, whose differences can raise or lower "
+                "them. Among clips of the same task and corpus, "
+                + ("no pair can be compared." if np.isnan(alike) else f"the AUROC is {alike}.")
             )
         return sentences + self.notes
 

@@ -82,20 +82,39 @@ def plot_reliability(curves: Curves, *, title: str = "", ax: "Axes | None" = Non
 
 
 def plot_scores(counts: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
-    """Draw histograms of scores: a colour per class, and a line style per sex."""
+    """Draw histograms of scores, stacked by sex: patients above the axis, and controls below."""
     from matplotlib.ticker import MaxNLocator
 
     ax = styled(ax, title, "score", "clips")
-    edges = np.append(counts["from"], counts["to"].iloc[-1])
-    series = counts.drop(columns=["from", "to"])
-    for name, values in series.items():
-        sex, _, label = str(name).rpartition(" ")
-        line = {"female": "-", "male": "--"}.get(sex, ":" if series.shape[1] > 2 else "-")
-        x, y = np.repeat(edges, 2), np.r_[0, np.repeat(values.to_numpy(), 2), 0]
-        ax.plot(x, y, line, color=colour(label == "patients"), label=name, linewidth=1.3)
-    ax.set(xlim=(-0.01, 1.01), ylim=(0, 1.35 * max(series.to_numpy().max(), 1)))
-    ax.yaxis.set_major_locator(MaxNLocator(4, integer=True))
-    ax.legend(loc="upper center", ncols=2, fontsize=7.5, frameon=False, borderaxespad=0)
+    edges = np.repeat(np.append(counts["from"], counts["to"].iloc[-1]), 2)[1:-1]
+    colours = {"female": colour(3), "male": colour(2), "unknown-sex": GREY, "": colour(0)}
+    named, reach = set(), {}
+    for label, side in (("patients", 1), ("controls", -1)):
+        base = np.zeros(len(edges))
+        for sex, shade in colours.items():
+            if (column := f"{sex} {label}".strip()) in counts:
+                top = base + side * np.repeat(counts[column].to_numpy(), 2)
+                name = None if sex in named else sex.replace("-", " ")
+                alpha = 0.6 if sex == "female" else 1  # So that lightness differs too.
+                ax.fill_between(edges, base, top, color=shade, alpha=alpha, linewidth=0, label=name)
+                base = top
+                named.add(sex)
+        reach[label] = np.abs(base).max()
+        ax.text(0.02, 0.5 + 0.44 * side, label, size=8.5, va="center", transform=ax.transAxes)
+    ax.axhline(0, color="black", linewidth=0.8)
+    margin = 0.25 * sum(reach.values())
+    ax.set(xlim=(0, 1), ylim=(-reach["controls"] - margin, reach["patients"] + margin))
+    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.yaxis.set_major_formatter(lambda value, _: f"{abs(value):g}")
+    if named != {""}:
+        ax.legend(
+            loc="upper right",
+            ncols=3,
+            fontsize=7.5,
+            frameon=False,
+            borderaxespad=0,
+            columnspacing=0.8,
+        )
     return ax
 
 
@@ -156,14 +175,19 @@ def plot_matrix(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = Non
 
 
 def plot_exposure(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
-    """Draw one target's AUROC against its labelled speakers, with the band over draws or seeds."""
-    ax = styled(ax, title, "labelled target speakers (share of its training split)", "AUROC")
-    if _draw_trend(ax, table, "speakers", "head", ("auroc_min", "auroc_max")):
-        steps = table.drop_duplicates("speakers").sort_values("speakers")
-        ticks: dict[int, str] = {}
-        for speakers, percent in zip(steps["speakers"], steps["percent"], strict=True):
-            if not ticks or speakers - max(ticks) >= steps["speakers"].max() / 11:
-                ticks[speakers] = f"{speakers}\n{percent:.0f}%"
+    """Draw one target's AUROC against its labelled speakers, with the band over draws or seeds.
+
+    The axis follows the square root, which gives the small sizes room.
+    """
+    ax = styled(
+        ax, title, "labelled target speakers, and their share of its training split", "AUROC"
+    )
+    table = table.assign(place=np.sqrt(table["speakers"]))
+    if _draw_trend(ax, table, "place", "head", ("auroc_min", "auroc_max")):
+        ticks: dict[float, str] = {}
+        for step in table.sort_values("place").to_dict("records"):
+            if not ticks or step["place"] - max(ticks) >= table["place"].max() / 20:
+                ticks[step["place"]] = f"{step['speakers']}\n{step['percent']:.0f}%"
         ax.set_xticks(list(ticks), list(ticks.values()))
     return ax
 

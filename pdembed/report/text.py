@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 MISSING = "n/a"
+NOTE_BREAK = " | "
 WIDTH = 100
+_DIGITS = {"threshold": 4, "p_value": 3, "percent": 0, "positives": 1, "negatives": 1}
 _WORDS = {"auroc": "AUROC", "fnr": "FNR", "brier": "Brier", "kl": "KL", "tcm": "TCM"}
 
 
@@ -21,7 +23,7 @@ def number(value: float, digits: int = 2) -> str:
 
 def with_interval(value: float, low: float, high: float) -> str:
     """Write a value with its interval: ``0.76 (0.65 to 0.85)``."""
-    return number(value) + ("" if pd.isna(low) else f" ({number(low)} to {number(high)})")
+    return number(value) + (f" ({number(low)} to {number(high)})" if low < high else "")
 
 
 def count(n: float, noun: str) -> str:
@@ -58,14 +60,22 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(text, dtype=object)
 
 
-def with_footnotes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Return the `readable` table with its ``note`` column as numbers, and the numbered notes."""
-    text = readable(table)
-    if "note" not in text:
-        return text, []
-    marks = {note: f"[{n}]" for n, note in enumerate(filter(None, text["note"].unique()), 1)}
-    text["note"] = [marks.get(note, "") for note in text["note"]]
-    return text, [f"{mark} {note}" for note, mark in marks.items()]
+def with_footnotes(table: pd.DataFrame, marks: dict[str, str]) -> tuple[pd.DataFrame, list[str]]:
+    """Return the `readable` table with its ``note`` column as numbers, and the notes that are new.
+
+    ``marks`` holds the notes that earlier tables have numbered, and gains this table's.
+    """
+    text, known = readable(table), len(marks)
+    if "note" in text:
+        text["note"] = [
+            " ".join(
+                marks.setdefault(note, f"[{len(marks) + 1}]")
+                for note in cell.split(NOTE_BREAK)
+                if note
+            )
+            for cell in text["note"]
+        ]
+    return text, [f"{mark} {note}" for note, mark in marks.items()][known:]
 
 
 def _cell(value: Any, column: str, numeric: bool) -> str:
@@ -74,7 +84,7 @@ def _cell(value: Any, column: str, numeric: bool) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if isinstance(value, float):
-        return number(value, 4 if column.endswith(("threshold", "p_value")) else 2)
+        return number(value, next((n for end, n in _DIGITS.items() if column.endswith(end)), 2))
     return f"{value:,}" if numeric else str(value)
 
 
@@ -112,7 +122,7 @@ class Readable:
         blocks = [title]
         for name, table in tables.items():
             if len(table):
-                text, notes = with_footnotes(table)
+                text, notes = with_footnotes(table, {})
                 lines = [name, _aligned(text), *(textwrap.fill(note, WIDTH) for note in notes)]
                 blocks.append("\n".join(filter(None, lines)))
         bullets = [textwrap.fill(f"- {line}", WIDTH, subsequent_indent="  ") for line in sentences]

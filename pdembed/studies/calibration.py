@@ -48,7 +48,7 @@ def calibrated_transfer(setup: Setup, target: str) -> pd.DataFrame:
     groups[models.CALIBRATED] = models.draws_of(fits)
     groups[models.WITHIN] = setup.fit([models.plan_on(setup, target)])
     pooled = setup.scored(fits[models.POOLED], test)
-    table = []
+    cells, table = measures.task_cells(setup, test), []
     for name, own in groups.items():
         scored = measures.stacked([setup.scored(fit, test) for fit in own])
         notes = [note for fit in own[:1] for note in _notes(setup, fit, test)]
@@ -59,6 +59,7 @@ def calibrated_transfer(setup: Setup, target: str) -> pd.DataFrame:
             | measures.counts(setup, test)
             | measures.ranking(setup, scored, test)
             | setup.bootstrap.difference(scored, pooled).columns("gain")
+            | setup.bootstrap.estimate(scored, cells=cells).columns("same_task_auroc")
             | measures.matched(setup, scored, test)
             | measures.estimates(setup, scored, "average_precision", "brier")
             | {"threshold": np.mean([fit.threshold for fit in own] or np.nan)}

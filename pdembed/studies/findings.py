@@ -8,7 +8,7 @@ import pandas as pd
 
 from pdembed.evaluation import wording
 from pdembed.evaluation.result import estimate_of
-from pdembed.report.text import count, number
+from pdembed.report.text import NOTE_BREAK, count, number
 from pdembed.studies import baselines, models
 from pdembed.studies.hypotheses import UNCLEAR, UNTESTED
 from pdembed.studies.operating import FAIR, YOUDEN
@@ -46,8 +46,14 @@ def target_findings(tables: Tables, target: str, heads: list[str]) -> list[str]:
         min(model["patients"], model["controls"]) < FEW_SPEAKERS
     )
     checks = matching_rows(tables["shortcuts"], corpus=target)
+    who = f"the calibrated {heads[-1]} head" if len(heads) > 1 else "the calibrated model"
+    auroc = estimate_of(model, "auroc")
+    opening = (
+        f"Trained on the other corpora and {_labelled(model)} labelled speakers of {target}, "
+        f"{who} has an AUROC of {auroc} there, where guessing gives 0.5 and a perfect model 1. "
+    ) * (not np.isnan(auroc))
     findings = [
-        f"The test split of {target} holds {size}{few}.",
+        f"{opening}The test split of {target} holds {size}{few}.",
         *shortcut_findings(checks),
         f"H1, that a model of other corpora does worse on {target} than its own model. "
         + per_head(_h1),
@@ -56,28 +62,40 @@ def target_findings(tables: Tables, target: str, heads: list[str]) -> list[str]:
         + per_head(_h3),
     ]
     if not np.isnan(model["auroc"]):
-        who = f"The calibrated {heads[-1]} head" if len(heads) > 1 else "The calibrated model"
         findings += [
-            _against_baselines(who, rows("baselines")),
+            _against_baselines(f"T{who[1:]}", rows("baselines")),
             wording.matching(estimate_of(model, "matched_auroc"), model["matched_pairs"]),
-            _enough_speakers(rows("exposure")),
             _at_threshold(model),
+            _enough_speakers(rows("exposure")),
         ]
     return list(filter(None, findings))
+
+
+def _labelled(model: pd.Series) -> str:
+    return model["target_data"].split()[0]
 
 
 def _judged(
     rows: Callable[..., pd.DataFrame], name: str, before: str, after: str
 ) -> tuple[Any, ...]:
+    """Return a hypothesis's verdict, its effect in words, and the rows of its two models."""
     test = rows("hypotheses", hypothesis=name).iloc[0]
     first, second = (rows("calibration", model=model).iloc[0] for model in (before, after))
-    return test["verdict"], estimate_of(test, "effect"), first, second
+    effect, alike = (estimate_of(test, column) for column in ("effect", "same_task_effect"))
+    differs = test["verdict"] == UNCLEAR and (effect.low > 0 or effect.high < 0)
+    words = f"{effect}" + f", but {alike} among clips of the same task" * differs
+    return test["verdict"], words, first, second
+
+
+def _why_not(first: pd.Series, second: pd.Series) -> str:
+    notes = (first if np.isnan(first["auroc"]) else second)["note"].split(NOTE_BREAK)
+    return " ".join(note for note in notes if note.startswith(("No model", "No draw", "No AUROC")))
 
 
 def _h1(rows: Callable[..., pd.DataFrame]) -> str:
     verdict, effect, pooled, own = _judged(rows, "H1", models.POOLED, models.WITHIN)
     if verdict == UNTESTED:
-        return f"{UNTESTED}. {(pooled if np.isnan(pooled['auroc']) else own)['note']}"
+        return f"{UNTESTED}. {_why_not(pooled, own)}"
     return (
         f"{verdict}; AUROC {number(pooled['auroc'])} against {number(own['auroc'])}, "
         f"a loss of {effect}."
@@ -89,10 +107,10 @@ def _h2(rows: Callable[..., pd.DataFrame]) -> str:
     before = models.ADAPTED if adapted else models.POOLED
     verdict, effect, base, calibrated = _judged(rows, "H2", before, models.CALIBRATED)
     if verdict == UNTESTED:
-        return f"{UNTESTED}. {(base if np.isnan(base['auroc']) else calibrated)['note']}"
+        return f"{UNTESTED}. {_why_not(base, calibrated)}"
     return (
         f"{verdict}; AUROC {number(base['auroc'])}{' with unlabelled audio only' * adapted}, and "
-        f"{number(calibrated['auroc'])} with {calibrated['target_data'].split()[0]} labelled "
+        f"{number(calibrated['auroc'])} with {_labelled(calibrated)} labelled "
         f"speakers, a gain of {effect}."
     )
 
@@ -101,7 +119,7 @@ def _h3(rows: Callable[..., pd.DataFrame]) -> str:
     verdict = rows("hypotheses", hypothesis="H3").iloc[0]["verdict"]
     thresholds = rows("thresholds")
     if verdict == UNTESTED:
-        return f"{UNTESTED}. {thresholds['note'].iloc[0]}".strip()
+        return f"{UNTESTED}. {thresholds['note'].iloc[0].split(NOTE_BREAK)[-1]}".strip()
     gaps = thresholds.loc[thresholds["rule"].isin([YOUDEN, FAIR]), "fnr_difference"]
     return (
         f"{verdict}; the FNR difference runs from {number(gaps.min())} to {number(gaps.max())}"

@@ -18,9 +18,10 @@ def hypothesis_tests(setup: Setup, target: str, thresholds: pd.DataFrame) -> pd.
 
     H1's ``effect`` is the AUROC of the target's own model minus the pooled model's. H2's is that
     of the calibrated models minus the same model without labelled speakers. Both are paired, and
-    "supported" needs the whole interval above zero. H3's is the span of the FNR difference over
-    models and thresholds; it needs intervals that do not overlap, between models and between
-    thresholds.
+    "supported" needs the whole interval above zero, also among clips of the same task: if patients
+    and controls did different tasks, a model can gain by learning only that. H3's effect is the
+    span of the FNR difference over models and thresholds; it needs intervals that do not overlap,
+    between models and between thresholds.
     """
     test = setup.rows("test", target)
     fits = models.target_models(setup, target)
@@ -30,15 +31,20 @@ def hypothesis_tests(setup: Setup, target: str, thresholds: pd.DataFrame) -> pd.
         "H1": (setup.scored(within, test), setup.scored(fits[models.POOLED], test)),
         "H2": (calibrated, setup.scored(base, test)),
     }
-    table = []
+    cells, table = measures.task_cells(setup, test), []
     for name, pair in pairs.items():
-        effect = setup.bootstrap.difference(*pair)
-        words = verdict(effect, 0, "supported", "contradicted", UNCLEAR)
-        table.append((name, effect, UNTESTED if np.isnan(effect) else words))
-    table.append(("H3", *_fairness_moves(thresholds)))
+        effects = [setup.bootstrap.difference(*pair, cells=own) for own in (None, cells)]
+        overall, alike = (verdict(own, 0, "supported", "contradicted", UNCLEAR) for own in effects)
+        words = UNTESTED if np.isnan(effects[0]) else overall if overall == alike else UNCLEAR
+        table.append((name, *effects, words))
+    span, words = _fairness_moves(thresholds)
+    table.append(("H3", span, Estimate(), words))
     return pd.DataFrame(
-        {"target": target, "hypothesis": name} | effect.columns("effect") | {"verdict": words}
-        for name, effect, words in table
+        {"target": target, "hypothesis": name}
+        | effect.columns("effect")
+        | alike.columns("same_task_effect")
+        | {"verdict": words}
+        for name, effect, alike, words in table
     )
 
 

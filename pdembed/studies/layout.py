@@ -26,7 +26,8 @@ GLOSSARY = (
     "corpora and uses nothing of the target. 'Pooled + audio' has also heard the target's "
     "training speakers, without their labels. A 'draw' adds a few labelled target speakers, and "
     "is called calibrated. 'Target's own' is trained on the target's whole training split. No "
-    "test speaker is used by any of them.",
+    "test speaker is used by any of them. Under 'target data', 'audio' means that no label was "
+    "read.",
     "A head is the small classifier on top of the speech model. Intervals come from resampling "
     "the test speakers, and do not cover the luck of the training set. A range is over seeds and "
     "draws; a head without randomness has none.",
@@ -127,9 +128,10 @@ def _target(study: "TransferStudy", target: str) -> Section:
             "The paper's Table 5. The gain is over the pooled model, on the same speakers.",
         ),
         table(
-            "Matched pairs, precision and the Brier score",
+            "Like with like, precision and the Brier score",
             "calibration",
-            "model matched_auroc matched_pairs average_precision brier",
+            "model same_task_auroc matched_auroc matched_pairs average_precision brier",
+            "The same-task AUROC compares only clips of one task. "
             f"A matched pair is a patient and a control of one sex, at most {MAX_AGE_GAP} years "
             "apart. The Brier score is the mean squared error of the scores: lower is better.",
         ),
@@ -151,7 +153,8 @@ def _target(study: "TransferStudy", target: str) -> Section:
             "exposure",
             "How many speakers must be recorded?",
             [partial(study.plot_exposure)],
-            "The paper's Figure 7. The band is the range over draws and seeds.",
+            "The paper's Figure 7. The band is the range over draws and seeds. The axis "
+            "follows the square root.",
             size=(7, 3.6),
         ),
         table(
@@ -233,9 +236,10 @@ def _target(study: "TransferStudy", target: str) -> Section:
         table(
             "The paper's hypotheses",
             "hypotheses",
-            "hypothesis effect verdict",
+            "hypothesis effect same_task_effect verdict",
             "H1: AUROC lost without the target. H2: AUROC gained from labelled speakers. H3: the "
-            "span of the FNR difference over models and thresholds.",
+            "span of the FNR difference over models and thresholds. H1 and H2 must also hold among "
+            "clips of the same task.",
         ),
     ]
     if "layers" in study.tables:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from pdembed.evaluation.fairness import fnr_by_sex, missing_patients
-from pdembed.evaluation.matching import matched_auroc
+from pdembed.evaluation.matching import matched_auroc, same_task
 from pdembed.evaluation.metrics import auroc
 from pdembed.evaluation.scored import Scored
+from pdembed.report.text import NOTE_BREAK
 from pdembed.studies.setup import NOTHING, Setup
 
 Row = dict[str, Any]
@@ -81,6 +82,11 @@ def matched(setup: Setup, scored: Scored, rows: np.ndarray) -> Row:
     return estimate.columns("matched_auroc") | {"matched_pairs": pairs}
 
 
+def task_cells(setup: Setup, rows: np.ndarray) -> list[np.ndarray]:
+    """Group the marked rows by task, numbering them among themselves."""
+    return same_task(setup.data.meta.loc[rows, ["corpus", "task"]])
+
+
 def estimates(setup: Setup, scored: Scored, *metrics: str) -> Row:
     """Give clip-level metrics with their intervals."""
     columns = (setup.bootstrap.estimate(scored, metric).columns(metric) for metric in metrics)
@@ -118,4 +124,4 @@ def note(setup: Setup, rows: np.ndarray, more: Iterable[str] = (), *, by_sex: bo
         sentences.append(f"No AUROC: there are no {absent[0]} to score.")
     if by_sex and rows.any() and (why := missing_patients(setup.y[rows], setup.sex[rows])):
         sentences.append(f"No FNR difference: among the scored speakers, {why}.")
-    return {"note": " ".join(dict.fromkeys(filter(None, sentences)))}
+    return {"note": NOTE_BREAK.join(dict.fromkeys(filter(None, sentences)))}

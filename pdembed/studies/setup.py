@@ -227,7 +227,7 @@ class Setup:
         uses = {
             "{} labelled": plan.train,
             "{} validation": self._validation(plan),
-            "unlabelled audio of {}": plan.adapt,
+            "audio of {}": plan.adapt,
         }
         counts = {
             words: self.n_speakers_in(rows & self._corpus[target])

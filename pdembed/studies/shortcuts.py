@@ -131,21 +131,17 @@ def shortcut_checks(
 def shortcut_findings(table: pd.DataFrame) -> list[str]:
     """Put the flagged checks into sentences, and say which could not be made."""
     findings = []
-    for _, row in table[table["flagged"]].iterrows():
-        auroc = estimate_of(row, "auroc")
-        if row["corpus"] == ALL:
-            findings.append(
-                f"The share of patients differs between corpora ({row['detail']}), so with corpora "
-                f"pooled, knowing the corpus alone gives an AUROC of {auroc}. Test within one."
-            )
-        else:
-            findings.append(
-                f"In {row['corpus']}, {row['check']} alone predicts the label, with "
-                f"an AUROC of {auroc}: {row['detail']}. A model can score by that, without "
-                "hearing the disease."
-            )
     for corpus, own in table[table["corpus"] != ALL].groupby("corpus"):
         made = own["p_value"].notna() | own["note"].str.startswith("The same")
+        found = [
+            f"{row['check']} alone, with an AUROC of {estimate_of(row, 'auroc')}: {row['detail']}"
+            for _, row in own[own["flagged"]].iterrows()
+        ]
+        if found:
+            findings.append(
+                f"In {corpus}, a model can score without hearing the disease. The label follows "
+                f"from {'; and from '.join(found)}."
+            )
         if made.any() and not own["flagged"].any():
             findings.append(
                 f"In {corpus}, no shortcut was found in {listing(own['check'][made])}. With "
@@ -155,6 +151,12 @@ def shortcut_findings(table: pd.DataFrame) -> list[str]:
             findings.append(
                 f"In {corpus}, there is too little data to check {listing(own['check'][~made])}."
             )
+    for _, row in table[table["flagged"] & (table["corpus"] == ALL)].iterrows():
+        findings.append(
+            f"The share of patients differs between corpora ({row['detail']}). With corpora "
+            f"pooled, the corpus alone gives an AUROC of {estimate_of(row, 'auroc')}, so test "
+            "within one."
+        )
     return findings
 
 
