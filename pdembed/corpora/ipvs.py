@@ -22,9 +22,9 @@ from pdembed.corpora.published import named, read_columns, with_people
 from pdembed.errors import PdembedError
 
 _GROUPS = {
-    "young": "15younghealthycontrols?",
-    "elderly": "22elderlyhealthycontrols?",
-    "patient": "28peoplewithparkinsons?disease",
+    "young": "15young.*(?<!zip)",
+    "elderly": "22elderly.*(?<!zip)",
+    "patient": "28.*parkinson.*(?<!zip)",
 }
 _TASKS = {"v": "vowel", "d": "ddk", "b": "read", "f": "read", "p": "read"}
 _ITEM = re.compile(r"[bd][12]|fb1|pr1|v[aeiou][12]")
@@ -58,8 +58,12 @@ def read(root: Path) -> pd.DataFrame:
 
 
 def combine(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Keep the fullest copy: one mirror holds the tree twice."""
-    return max(parts, key=len)
+    """Join groups that were unzipped apart. Of two copies of the tree, keep the fuller."""
+    kept, *rest = sorted(parts, key=len, reverse=True)
+    for part in rest:
+        if not part["speaker"].isin(kept["speaker"]).any():
+            kept = pd.concat([kept, part])
+    return kept
 
 
 def locate(paths: Sequence[str]) -> list[str]:

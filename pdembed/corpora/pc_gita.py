@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from pdembed.corpora.cells import word_of
-from pdembed.corpora.files import audio_files
-from pdembed.corpora.published import holds, named, parsed, read_columns, with_people
+from pdembed.corpora.files import audio_files, children
+from pdembed.corpora.published import holds, leave_out, named, parsed, read_columns, with_people
 
 _NAME = r"(?P<speaker>AVPEPUDEAC?\d{4})(?P<item>.*)"
 _TASKS = {
@@ -37,6 +37,8 @@ def read(root: Path) -> pd.DataFrame:
     table = pd.concat(
         _read_task(folder, task) for name, task in _TASKS.items() for folder in named(root, name)
     )
+    others = [path for path in children(root) if word_of(path.name) not in _TASKS]
+    leave_out([file for path in others for file in audio_files(path)], "in a known task's folder")
     table["label"] = [int(not speaker.startswith("AVPEPUDEAC")) for speaker in table["speaker"]]
     pattern = ".*pcgitametadata.*xlsx"
     for workbook in (named(root, pattern) or named(root.parent, pattern))[-1:]:

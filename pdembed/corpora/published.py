@@ -57,16 +57,19 @@ def parsed(files: Iterable[Path], pattern: str) -> pd.DataFrame:
     """Make a row of each file, from the named groups that ``pattern`` finds in its stem."""
     expression = re.compile(pattern, re.IGNORECASE)
     matches = {file: expression.match(file.stem) for file in files}
-    leave_out([file for file, match in matches.items() if not match], "named as the corpus's are")
+    leave_out(
+        [file for file, match in matches.items() if not match],
+        "named as the corpus's recordings are",
+    )
     rows = [{**match.groupdict(), "path": str(file)} for file, match in matches.items() if match]
     return pd.DataFrame(rows, columns=[*expression.groupindex, "path"], dtype=object)
 
 
 def leave_out(files: Sequence[Path], why_not: str) -> None:
-    """Tell the user of recordings whose speakers are not known."""
+    """Tell the user of recordings that a reader cannot place."""
     if files:
         warnings.warn(
-            f"Left out, because they are not {why_not} and so have no known speaker: "
+            f"Left out, because they are not {why_not}: "
             f"{quoted(file.name for file in files)} (the first is in {files[0].parent}). To use "
             "them, list them in a manifest.",
             stacklevel=2,

@@ -40,7 +40,9 @@ def read(root: Path) -> pd.DataFrame:
     files = [file for file in audio_files(root) if not file.stem.lower().endswith(_NOT_CLIPS)]
     table = parsed(files, _NAME)
     listed = table["visit"].isin(visits["visit"])
-    leave_out([Path(path) for path in table["path"][~listed]], "in the overview")
+    leave_out(
+        [Path(path) for path in table["path"][~listed]], "in the overview, which gives the speakers"
+    )
     item = table["item"].str.lower()
     table = table.assign(item=item, task=item.map({"phrase": "read"}).fillna("vowel"))
     return with_people(table[listed], visits, on="visit")

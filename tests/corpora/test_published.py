@@ -75,6 +75,12 @@ def test_pc_gita_prefers_originals(tmp_path):
     assert "non-normalized" in paths
 
 
+def test_pc_gita_names_an_unknown_task(tmp_path):
+    root = trees.files(trees.pc_gita(tmp_path), "singing/AVPEPUDEA0001_song.wav")
+    with pytest.warns(UserWarning, match="known task's folder: 'AVPEPUDEA0001_song.wav'"):
+        assert lines(read_corpus(root)) == EXPECTED["pc_gita"]
+
+
 @pytest.mark.parametrize("headers", [["sex", "age"], ["Sex", "Age"], ["Gender", "Age (years)"]])
 def test_a_speaker_table_joins_on(tmp_path, headers):
     table = read_corpus(trees.mdvr_kcl(tmp_path))
@@ -144,6 +150,12 @@ def test_ipvs_pseudonyms_do_not_follow_from_names(tmp_path):
 def test_ipvs_held_twice_is_read_once(tmp_path):
     shutil.copytree(trees.ipvs(tmp_path), tmp_path / "italian_parkinson")
     assert len(read_corpus(tmp_path)) == 9
+
+
+def test_ipvs_groups_unzipped_apart_are_joined(tmp_path):
+    for number, group in enumerate(list(trees.ipvs(tmp_path / "whole").iterdir())):
+        shutil.copytree(group, tmp_path / f"apart/{number}" / group.name.replace("'", "_"))
+    assert lines(read_corpus(tmp_path / "apart")) == lines(read_corpus(tmp_path / "whole"))
 
 
 def test_ipvs_drops_copies_but_not_namesakes(tmp_path):
