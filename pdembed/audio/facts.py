@@ -43,7 +43,7 @@ def pause_spectrum(samples: np.ndarray, speech: Speech) -> np.ndarray:
     near = sliding_window_view(np.pad(quiet, margin, constant_values=True), 2 * margin + 1)
     pauses = np.flatnonzero(near.all(axis=1))
     frames = frames_of(samples, speech.frame)[pauses[:: len(pauses) // _MOST_PAUSE_FRAMES + 1]]
-    room = frames[_periodicity(frames) < _PERIODIC]
+    room = frames[_periodicity(frames) < _PERIODIC] if len(frames) else frames
     # Among mostly periodic frames, the others are more likely breath than the room.
     if len(room) < max(_FEWEST_PAUSE_FRAMES, len(frames) / 2):
         return np.full(N_PAUSE_BANDS, np.nan, np.float32)
@@ -61,7 +61,8 @@ def _periodicity(frames: np.ndarray) -> np.ndarray:
 
 def _log_mel(frames: np.ndarray, n_mels: int, floor: float) -> np.ndarray:
     window = np.hanning(frames.shape[1] + 1)[:-1].astype(np.float32)
-    spectrum = np.fft.rfft(frames * window, _N_FFT)
+    # NumPy works in single precision, and much faster, only when it is asked to scale.
+    spectrum = np.fft.rfft(frames * (window * _N_FFT), _N_FFT, norm="forward")
     power = spectrum.real**2 + spectrum.imag**2
     # Not a matrix product: that would wake BLAS's threads, which fight the backbone's.
     bins, weights, starts = _sparse_filters(n_mels)

@@ -113,10 +113,11 @@ def _open_soundfile(path: Path) -> Source:
         raise UnusableAudio("truncated: its last Ogg page is cut off")
 
     def blocks() -> Iterator[np.ndarray]:
-        read = 0
+        # No larger than the file: libsndfile fills what is left of a block with zeros.
+        read, size = 0, min(_BLOCK_VALUES // channels, frames or _BLOCK_VALUES)
         try:
             with Stream(name) as file:
-                while len(block := file.read(_BLOCK_VALUES // channels, "float32", always_2d=True)):
+                while len(block := file.read(size, "float32", always_2d=True)):
                     read += len(block)
                     yield block
         except soundfile.SoundFileError:

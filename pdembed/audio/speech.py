@@ -81,7 +81,8 @@ def _webrtc_frames(samples: np.ndarray, gain: float, frame: int, mode: int) -> n
     verdicts: list[bool] = []
     for block in blocks_of(samples):
         pcm = (block * np.float32(gain * 32767)).clip(-32768, 32767).astype(np.int16)
-        verdicts += [is_speech(row.tobytes(), SAMPLE_RATE) for row in frames_of(pcm, frame)]
+        rows = frames_of(pcm, frame).view(f"V{2 * frame}").ravel().tolist()  # bytes objects
+        verdicts += [is_speech(row, SAMPLE_RATE, frame) for row in rows]
     return np.array(verdicts, bool)
 
 
