@@ -33,18 +33,19 @@ class HeadClassifier(Head):
     stats : str or list of str, optional
         The statistics to join; by default all that are stored. ``"std"`` enters as its logarithm.
     C : float, optional
-        The inverse of the L2 penalty, per speaker. By default, 6 / the number of features.
+        The inverse of the L2 penalty, per speaker. By default 0.01, or 6 / the number of features
+        if that is more.
     balance : bool
-        Weigh the classes of a corpus alike, and the speakers of a class, and each corpus by the
-        square root of its size. Otherwise every clip counts once.
+        Weigh the classes of a corpus alike, and the speakers of a class, and a large corpus by
+        the square root of its size. Otherwise every clip counts once.
     centre : bool
         Tell corpora apart. Otherwise all rows are pooled as one corpus and ``adapt`` is ignored.
     lean : bool
         Fit each corpus's own regression, on the first stat. Its share of the corpus's log-odds is
         ``n / (n + 24)`` for ``n`` labelled speakers, half of each class.
     smooth : bool
-        Let ``adapt`` turn the regression towards the ways in which the target's speakers differ,
-        besides centring the target.
+        Turn the regression towards the ways in which speakers differ most: the training speakers
+        (for a backbone's vectors only), then those of each corpus in ``adapt``.
     recalibrate : bool
         Refit the slope and offset of the log-odds for each corpus and task group that has both
         classes in ``validation``. Probabilities then assume its share of patients, not a half.
@@ -106,42 +107,42 @@ class HeadClassifier(Head):
         }
         self.weights_["corpora"] = np.array(names)
         for route, fitted in fits.items():
-            left_out = [name for name, _ in train.on(route).by_corpus()]
-            left_out = [name for name in left_out if name not in fitted.by_corpus]
+            present = [name for name, _ in train.on(route).by_corpus()]
+            left_out = [name for name in present if name not in fitted.scorers]
             self.weights_[f"{route}/left_out"] = np.isin(names, left_out)
             self.weights_[f"{route}/joined"] = np.isin(names, fitted.joined if self.centre else ())
-            own = [fitted.own.get(name, np.zeros(self.n_features_in_)) for name in names]
+            own = [fitted.solutions.get(name, np.zeros(self.n_features_in_)) for name in names]
             self.weights_[f"{route}/own"] = np.array(own, "f4")
+            self.weights_[f"{route}/shared"] = fitted.solutions[None].astype("f4")
 
     def _regress(self, rows: Rows, route: str, init: "HeadClassifier | None") -> Regressions:
         starts: dict[str | None, np.ndarray] = {}
         if init and route in init.routes_:
             names = init.weights_["corpora"].tolist()
             starts = dict(zip(names, init.weights_[f"{route}/own"], strict=True))
-            starts[None] = init.weights_["coef"][ROUTES.index(route), -1]
+            starts[None] = init.weights_[f"{route}/shared"]
         domains = find_domains(rows, by_corpus=bool(self.centre), balance=self.balance)
-        return transfer.fit_regressions(
-            self._features(rows[np.concatenate([domain.positions for domain in domains])]),
-            domains,
+        X = self._features(rows[np.concatenate([domain.positions for domain in domains])])
+        settings = transfer.Settings(
             C=self.C,
             balance=self.balance,
-            own_width=self.n_features_in_ if self.lean else 0,
-            alike_columns=self.n_features_in_ if self.backbone_ else 1,
-            starts=starts,
+            lean=self.lean,
+            smooth=self.smooth,
+            dim=self.n_features_in_,
+            from_backbone=self.backbone_ is not None,
         )
+        return transfer.fit_regressions(X, domains, settings, starts)
 
     def _scorers(
         self, group: str, fits: dict[str, Regressions], adapt: Rows | None
     ) -> dict[str | None, Scorer]:
         """Return a task group's scorer for each known corpus, and under None for any other."""
         fitted = fits.get(group) or fits[self.routes_[0]]
-        scorers: dict[str | None, Scorer] = {None: fitted.shared}
         # A corpus's centre on one task group says nothing of its centre on the other.
-        if group in fits:
-            scorers.update(fitted.by_corpus.items())
+        scorers = dict(fitted.scorers) if group in fits else {None: fitted.scorers[None]}
         for name, rows in adapt.of_group(group).by_corpus() if adapt else ():
             if len(np.unique(rows.speaker)) >= FEWEST_SPEAKERS and name not in fitted.joined:
-                scorer, X = scorers.get(name, fitted.shared), self._features(rows)
+                scorer, X = scorers.get(name, scorers[None]), self._features(rows)
                 scorers[name] = transfer.adapted(scorer, X, rows.speaker, fitted.scale, self.smooth)
         return scorers
 

@@ -18,22 +18,24 @@ class Domain:
     ----------
     corpora : tuple of str
         One corpus, or several that hold both classes only together.
-    y, shares : ndarray
-        Each row's label, and its share of the domain's weight.
-    speakers : ndarray of shape (2,)
+    positions, speaker, y, shares : ndarray
+        Each row's number among the head's rows, its speaker, its label, and its share of the
+        domain's weight.
+    n_speakers : ndarray of shape (2,)
         The number of controls and of patients.
     """
 
     corpora: tuple[str, ...]
     positions: np.ndarray
+    speaker: np.ndarray
     y: np.ndarray
     shares: np.ndarray
-    speakers: np.ndarray
+    n_speakers: np.ndarray
 
     @property
     def size(self) -> float:
         """The number of speakers, half of each class, that would tell as much as these do."""
-        return float(4 / np.sum(1 / self.speakers))
+        return float(4 / np.sum(1 / self.n_speakers))
 
 
 def find_domains(rows: Rows, *, by_corpus: bool, balance: bool) -> list[Domain]:
@@ -46,20 +48,19 @@ def find_domains(rows: Rows, *, by_corpus: bool, balance: bool) -> list[Domain]:
     np.add.at(counts, (rows.corpus, rows.y), 1)
     alone = counts.all(axis=1) & by_corpus
     groups = [*np.flatnonzero(alone)[:, None], np.flatnonzero(counts.any(axis=1) & ~alone)]
-    speakers = rows.speaker
     domains = []
     for members in groups:
         if not counts[members].sum(axis=0).all():
             continue
         positions = np.flatnonzero(np.isin(rows.corpus, members))
-        y = rows.y[positions]
+        speaker, y = rows.speaker[positions], rows.y[positions]
         shares, n_speakers = np.empty(len(y)), np.zeros(2, int)
         for label in (0, 1):
-            own = speaker_shares(speakers[positions[y == label]])
+            own = speaker_shares(speaker[y == label])
             n_speakers[label] = round(own.sum())
             shares[y == label] = own / own.sum() / 2 if balance else 1 / len(y)
         names = tuple(rows.corpora[member] for member in members)
-        domains.append(Domain(names, positions, y, shares, n_speakers))
+        domains.append(Domain(names, positions, speaker, y, shares, n_speakers))
     return domains
 
 

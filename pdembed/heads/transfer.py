@@ -7,12 +7,9 @@ import numpy as np
 from pdembed.heads.domains import Domain, centre_in_place, speaker_shares, spread
 from pdembed.heads.logistic import fit_logistic
 
-# benchmarks/accuracy.py shows what these settings gain.
-#: The default ``C``, times the number of features.
-C_TIMES_WIDTH = 6.0
 #: With this many labelled speakers, a corpus's own regression counts as much as the shared one.
 HALF_LEAN_SPEAKERS = 24
-#: The part that a target's unlabelled audio adds to the shared regression, by spread of scores.
+#: What smoothing adds to a regression, as a share of the spread of its scores.
 SMOOTHING = 0.5
 #: Statistics from fewer speakers are noise. Unlabelled audio, whose mix of classes is unknown,
 #: also tells no more about the point between the classes than this many labelled speakers do.
@@ -38,99 +35,113 @@ class Scorer:
 
 @dataclass(frozen=True, eq=False)
 class Regressions:
-    """The scorers of one head, and the parts from which a refit can start."""
+    """What one head learned from its labelled rows.
 
-    shared: Scorer
-    by_corpus: dict[str, Scorer]
-    own: dict[str, np.ndarray]
+    Attributes
+    ----------
+    scorers : dict
+        Each corpus's, and under None the shared one, which serves any other corpus.
+    solutions : dict
+        The regressions' coefficients before they were mixed, keyed alike: a refit's start.
+    scale : ndarray
+        Each column's spread within a corpus.
+    joined : tuple of str
+        The corpora that hold both classes only together.
+    """
+
+    scorers: dict[str | None, Scorer]
+    solutions: dict[str | None, np.ndarray]
     scale: np.ndarray
-    #: The corpora that hold both classes only together.
     joined: tuple[str, ...]
 
 
-def fit_regressions(
-    X: np.ndarray,
-    domains: list[Domain],
-    *,
-    C: float | None,
-    balance: bool,
-    own_width: int,
-    alike_columns: int,
-    starts: dict[str | None, np.ndarray],
-) -> Regressions:
-    """Fit the shared regression and, on the first ``own_width`` columns, each domain's own.
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`HeadClassifier`'s options, with the width of one stat and whether a backbone made it."""
 
-    ``X`` holds the domains' rows in order, and is overwritten. Runs of ``alike_columns`` columns
-    have one unit. ``starts`` holds guesses at each corpus's own coefficients, and under None at the
-    shared ones.
+    C: float | None
+    balance: bool
+    lean: bool
+    smooth: bool
+    dim: int
+    from_backbone: bool
+
+    def total_weight(self, domains: list[Domain], width: int) -> float:
+        """Return ``C`` times the number of speakers, or of clips without ``balance``."""
+        C = max(0.01, 6 / width) if self.C is None else self.C
+        return C * sum(own.n_speakers.sum() if self.balance else len(own.y) for own in domains)
+
+
+def fit_regressions(
+    X: np.ndarray, domains: list[Domain], settings: Settings, starts: dict[str | None, np.ndarray]
+) -> Regressions:
+    """Fit the shared regression and, on the first stat, each domain's own.
+
+    ``X`` holds the domains' rows in order, and is overwritten. ``starts`` holds guesses at the
+    ``solutions``.
     """
     blocks = np.split(X, np.cumsum([len(domain.y) for domain in domains])[:-1])
-    centres, variances = zip(
-        *map(centre_in_place, blocks, (d.shares for d in domains)), strict=True
-    )
-    speakers = np.array([domain.speakers.sum() for domain in domains])
-    variance = np.average(variances, axis=0, weights=speakers)
-    if speakers.sum() < FEWEST_SPEAKERS:
-        variance = variance.reshape(-1, alike_columns).mean(axis=1).repeat(alike_columns)
+    shares = [domain.shares for domain in domains]
+    centres, variances = zip(*map(centre_in_place, blocks, shares), strict=True)
+    n_speakers = [domain.n_speakers.sum() for domain in domains]
+    variance = np.average(variances, axis=0, weights=n_speakers)
+    if sum(n_speakers) < FEWEST_SPEAKERS and settings.from_backbone:
+        variance = variance.reshape(-1, settings.dim).mean(axis=1).repeat(settings.dim)
     scale = spread(variance)
-    # Between counting speakers and counting corpora: a small corpus is heard, but cannot rule.
-    votes = np.array([np.sqrt(d.size) if balance else len(d.y) for d in domains])
-    votes = votes / votes.sum()
-    weights = np.concatenate([vote * d.shares for vote, d in zip(votes, domains, strict=True)])
-    weights *= _strength(C, X.shape[1]) * (speakers.sum() if balance else len(X))
-    y = np.concatenate([domain.y for domain in domains])
-    shared = Scorer(*fit_logistic(X, scale, y, weights, starts.get(None)), votes @ centres)
 
-    by_corpus, own = {}, {}
-    distinct = own_width and (len(domains) > 1 or own_width < X.shape[1])
+    # A large corpus counts by the root of its size, so that it cannot drown the others; a tiny one
+    # by its size, so that two or three speakers cannot rule.
+    sizes = np.array([domain.size for domain in domains])
+    votes = sizes / np.sqrt(sizes + HALF_LEAN_SPEAKERS)
+    if not settings.balance:
+        votes = np.array([len(domain.y) for domain in domains])
+    votes = votes / votes.sum()
+    weights = np.concatenate(list(map(np.multiply, votes, shares)))
+    y = np.concatenate([domain.y for domain in domains])
+    total = settings.total_weight(domains, X.shape[1])
+    coef, intercept = fit_logistic(X, scale, y, total * weights, starts.get(None))
+    solutions: dict[str | None, np.ndarray] = {None: coef}
+    if settings.smooth and settings.from_backbone:
+        speaker = np.concatenate([domain.speaker for domain in domains])
+        coef = _smoothed(coef, X, speaker, weights, scale, SMOOTHING)
+    scorers: dict[str | None, Scorer] = {None: Scorer(coef, intercept, votes @ centres)}
+
+    lean = settings.lean and (
+        len(domains) > 1 or settings.from_backbone or X.shape[1] > settings.dim
+    )
     for domain, block, centre, variance in zip(domains, blocks, centres, variances, strict=True):
-        scorer = replace(shared, centre=centre, size=domain.size)
-        if distinct and domain.speakers.min() >= FEWEST_SPEAKERS / 2:
-            total = _strength(C, own_width) * (domain.speakers.sum() if balance else len(block))
-            coef, intercept = fit_logistic(
-                block[:, :own_width],
-                spread(variance[:own_width]),
+        scorer, name = replace(scorers[None], centre=centre, size=domain.size), domain.corpora[0]
+        if lean and domain.n_speakers.min() >= FEWEST_SPEAKERS / 2:
+            solutions[name], intercept = fit_logistic(
+                block[:, : settings.dim],
+                spread(variance[: settings.dim]),
                 domain.y,
-                total * domain.shares,
-                starts.get(domain.corpora[0]),
+                settings.total_weight([domain], settings.dim) * domain.shares,
+                starts.get(name),
             )
-            own[domain.corpora[0]] = coef
-            lean = domain.size / (domain.size + HALF_LEAN_SPEAKERS)
-            scorer = replace(
-                scorer,
-                coef=(1 - lean) * shared.coef + lean * np.pad(coef, (0, X.shape[1] - own_width)),
-                intercept=(1 - lean) * shared.intercept + lean * intercept,
-                lean=lean,
-            )
-        by_corpus |= dict.fromkeys(domain.corpora, scorer)
+            scorer = _leaning(scorer, solutions[name], intercept)
+        scorers.update((corpus, scorer) for corpus in domain.corpora)
     joined = domains[-1].corpora if len(domains[-1].corpora) > 1 else ()
-    return Regressions(shared, by_corpus, own, scale, joined)
+    return Regressions(scorers, solutions, scale, joined)
 
 
 def adapted(
-    scorer: Scorer, X: np.ndarray, speakers: np.ndarray, scale: np.ndarray, smooth: bool
+    scorer: Scorer, X: np.ndarray, speaker: np.ndarray, scale: np.ndarray, smooth: bool
 ) -> Scorer:
     """Move a scorer towards a corpus's unlabelled rows ``X``, which are overwritten."""
-    speaker = np.unique(speakers, return_inverse=True)[1]
     shares = speaker_shares(speaker)
-    shares /= shares.sum()
+    n_speakers = round(shares.sum())
+    shares /= n_speakers
     mean = shares.astype(np.float32) @ X
     centre = np.average([scorer.centre, mean], axis=0, weights=[scorer.size, FEWEST_SPEAKERS])
-    scorer = replace(scorer, centre=centre, unlabelled=speaker.max() + 1)
-    if not smooth:
-        return scorer
-    # One step of self-training: how the features of speakers who score high differ from the rest.
-    X -= mean
-    scores = X @ scorer.coef.astype(np.float32)
-    by_speaker = (np.bincount(speaker, scores) / np.bincount(speaker))[speaker]
-    contrast = ((shares * by_speaker).astype(np.float32) @ X) / scale**2
-    if not (size := np.std(X @ contrast.astype(np.float32))):
-        return scorer
-    part = SMOOTHING * (1 - scorer.lean)
-    return replace(scorer, coef=(scorer.coef + part * scores.std() / size * contrast) / (1 + part))
+    coef = scorer.coef
+    if smooth:
+        X -= mean
+        coef = _smoothed(coef, X, speaker, shares, scale, SMOOTHING * (1 - scorer.lean))
+    return replace(scorer, coef=coef, centre=centre, unlabelled=n_speakers)
 
 
-def recalibrated(scorer: Scorer, X: np.ndarray, speakers: np.ndarray, y: np.ndarray) -> Scorer:
+def recalibrated(scorer: Scorer, X: np.ndarray, speaker: np.ndarray, y: np.ndarray) -> Scorer:
     """Fit a positive slope and an offset to the log-odds of rows that were not learned from.
 
     Standard normal priors on the offset and the slope's logarithm keep a few speakers from
@@ -138,10 +149,7 @@ def recalibrated(scorer: Scorer, X: np.ndarray, speakers: np.ndarray, y: np.ndar
     """
     from scipy.optimize import minimize
 
-    log_odds, shares = (
-        (X - scorer.centre) @ scorer.coef + scorer.intercept,
-        speaker_shares(speakers),
-    )
+    log_odds, shares = (X - scorer.centre) @ scorer.coef + scorer.intercept, speaker_shares(speaker)
 
     def loss(change: np.ndarray) -> float:
         moved = np.exp(change[0]) * log_odds + change[1]
@@ -156,5 +164,31 @@ def recalibrated(scorer: Scorer, X: np.ndarray, speakers: np.ndarray, y: np.ndar
     )
 
 
-def _strength(C: float | None, width: int) -> float:
-    return C_TIMES_WIDTH / width if C is None else C
+def _leaning(scorer: Scorer, coef: np.ndarray, intercept: float) -> Scorer:
+    lean = scorer.size / (scorer.size + HALF_LEAN_SPEAKERS)
+    mixed = (1 - lean) * scorer.coef
+    mixed[: len(coef)] += lean * coef
+    intercept = (1 - lean) * scorer.intercept + lean * intercept
+    return replace(scorer, coef=mixed, intercept=intercept, lean=lean)
+
+
+def _smoothed(
+    coef: np.ndarray,
+    X: np.ndarray,
+    speaker: np.ndarray,
+    shares: np.ndarray,
+    scale: np.ndarray,
+    part: float,
+) -> np.ndarray:
+    """Add how the features of speakers who score high differ from those of speakers who score low.
+
+    It is one step of self-training, and reads no label. ``X`` is centred under ``shares``. Going by
+    speakers' mean scores keeps out what differs only from one vowel or sentence to the next.
+    """
+    scores = X @ coef.astype(np.float32)
+    speaker = np.unique(speaker, return_inverse=True)[1]
+    by_speaker = (np.bincount(speaker, scores) / np.bincount(speaker))[speaker]
+    contrast = ((shares * by_speaker).astype(np.float32) @ X) / scale**2
+    if not (size := np.std(X @ contrast.astype(np.float32))):
+        return coef
+    return (coef + part * scores.std() / size * contrast) / (1 + part)
