@@ -1,7 +1,7 @@
-"""The convolutional feature encoder, over several clips at once.
+"""The backbone's convolutions, over several clips at once.
 
-Clips lie end to end, each starting on a multiple of the hop. No convolution pads, so a frame that
-lies inside a clip sees nothing else; the few frames that straddle two clips are dropped.
+On a CPU they run in tiles of a few fixed sizes. That keeps the work in cache, and spares oneDNN
+from compiling a kernel for each new length, which can take longer than the convolution.
 """
 
 import math
@@ -13,16 +13,22 @@ from torch import Tensor
 from torch.nn import functional
 
 from pdembed.backbone.kernels import Convolution
-from pdembed.backbone.packing import spread, upload
+from pdembed.backbone.packing import Packing, spread, upload
 from pdembed.backbone.weights import Weights
 
 _NORM_EPS = 1e-5  # These norms ignore the configuration's value.
-# The first layer's output is 128 kB a frame: on a CPU, a tile of it should stay in cache.
 _TILE_FRAMES = {"cpu": 64, "cuda": 4096}
+_TILE_STEP = 4
+# The first layer's output is 128 kB a frame until it is rounded.
+_FIRST_LAYER_FRAMES = {"cpu": 4, "cuda": 2048}
 
 
 class FeatureEncoder:
-    """Waveforms to frames. The first convolution and its norm are always in float32."""
+    """Waveforms to frames. The first convolution and its norm are always in float32.
+
+    Clips lie end to end, each starting on a multiple of the hop. No convolution pads, so a frame
+    inside a clip sees nothing else; the few frames that straddle two clips are dropped.
+    """
 
     def __init__(self, weights: Weights) -> None:
         config, placement = weights.config, weights.placement
@@ -60,14 +66,14 @@ class FeatureEncoder:
         lengths = (samples - self._field) // self.hop + 1
         hops = -(-samples // self.hop)
         overhang = -(-self._field // self.hop) - 1
-        hops[-1] += overhang
+        hops[-1] += -hops.sum() % _TILE_STEP + overhang
         windows = self._windows(waveforms, samples, hops)
         clip_of_hop = upload(np.repeat(np.arange(len(hops)), hops), self._device)
         first = self._first_weights(windows, clip_of_hop, len(hops))
-        tile, tiles = _TILE_FRAMES.get(self._device.type, 256), []
+        tile, tiles = _TILE_FRAMES[self._device.type], []
         for start in range(0, len(windows) - overhang, tile):
             span = slice(start, start + tile + overhang)
-            frames = torch.bmm(windows[span], first[clip_of_hop[span]])
+            frames = self._first_layer(windows[span], first[clip_of_hop[span]])
             needed = (len(frames) - overhang - 1) * self.hop + self._field
             frames = frames.flatten(0, 1)[: (needed - self._kernel) // self._stride + 1]
             tiles.append(self._after_first(frames))
@@ -109,11 +115,47 @@ class FeatureEncoder:
         scaled = weight * (self._gain / (variance + _NORM_EPS).sqrt())
         return torch.cat([scaled, self._shift - mean @ scaled], 1).float()
 
+    def _first_layer(self, windows: Tensor, weights: Tensor) -> Tensor:
+        out = windows.new_empty((*windows.shape[:2], weights.shape[2]), dtype=self._dtype)
+        step = _FIRST_LAYER_FRAMES[self._device.type]
+        for some, own, result in zip(
+            *(x.split(step) for x in (windows, weights, out)), strict=True
+        ):
+            frames = torch.bmm(some, own)
+            result.copy_(self._norms[0](frames) if self._norms else frames)
+        return torch.ops.aten.gelu_(out)
+
     def _after_first(self, frames: Tensor) -> Tensor:
-        frames = self._norms[0](frames) if self._norms else frames
-        frames = torch.ops.aten.gelu_(frames.to(self._dtype))
         for number, convolution in enumerate(self._convolutions, 1):
             frames = convolution(frames)
             if self._norms:
                 frames = functional.gelu(self._norms[number](frames))
         return frames
+
+
+class PositionEncoder:
+    """The wide convolution that tells each frame about its neighbours in the same clip."""
+
+    def __init__(self, weights: Weights) -> None:
+        direction = weights["encoder.pos_conv_embed.conv.weight_v"]
+        length = weights["encoder.pos_conv_embed.conv.weight_g"]
+        self._kernel = direction.shape[2]
+        self._convolution = Convolution(
+            direction * (length / direction.square().sum((0, 1), keepdim=True).sqrt()),
+            weights["encoder.pos_conv_embed.conv.bias"],
+            weights.placement,
+            groups=weights.config["num_conv_pos_embedding_groups"],
+            gelu=True,
+        )
+
+    def __call__(self, frames: Tensor, packing: Packing) -> Tensor:
+        # Alone, a clip has zeros on both sides; a gap of them keeps its neighbours out of reach.
+        reach = self._kernel // 2
+        places = spread(packing.lengths, packing.lengths + reach)
+        total = int(places[-1]) + 1
+        tile = 2 * _TILE_FRAMES["cpu"] if packing.device.type == "cpu" else total
+        index = upload(places, packing.device)
+        apart = frames.new_zeros(total + tile + self._kernel, frames.shape[1])
+        apart.index_copy_(0, index + reach, frames)
+        tiles = (apart[start : start + tile + self._kernel - 1] for start in range(0, total, tile))
+        return torch.cat([self._convolution(each) for each in tiles])[index]

@@ -1,9 +1,14 @@
 """What tells one backbone from another, in caches and in saved models."""
 
 from dataclasses import dataclass, field
+from typing import Any
+
+from pdembed.errors import PdembedError, listing
 
 DEFAULT_BACKBONE = "facebook/wav2vec2-base-960h"
 STATS = ("mean", "std")
+MODEL_TYPES = ("wav2vec2", "hubert", "wavlm")
+MAX_LAYERS = 62  # A cache keeps a vector's layers in a 64-bit mask.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,3 +37,13 @@ class BackboneIdentity:
 
     def __str__(self) -> str:
         return f"{self.name} ({(self.revision or self.fingerprint)[:8]})"
+
+
+def refuse_other_models(name: str, config: dict[str, Any]) -> None:
+    if config.get("model_type") not in MODEL_TYPES:
+        raise PdembedError(
+            f"The backbone {name} is of type {config.get('model_type')!r}. "
+            f"Choose one of these types: {listing(MODEL_TYPES)}."
+        )
+    if config["num_hidden_layers"] > MAX_LAYERS:
+        raise PdembedError(f"The backbone {name} has more than the limit of {MAX_LAYERS} layers.")

@@ -75,7 +75,7 @@ class Linear:
 
 
 class Convolution:
-    """A convolution over time, with channels last: ``(frames, inputs) -> (frames, outputs)``."""
+    """An unpadded convolution over time: ``(frames, inputs) -> (frames, outputs)``."""
 
     def __init__(
         self,
@@ -84,19 +84,18 @@ class Convolution:
         placement: Placement,
         *,
         stride: int = 1,
-        padding: int = 0,
         groups: int = 1,
         gelu: bool,
     ) -> None:
         self._fuses, self._gelu, self._dtype = placement.fuses, gelu, placement.dtype
-        self._stride, self._padding, self._groups = [1, stride], [0, padding], groups
+        self._stride, self._groups = [1, stride], groups
         self._bias = placement.put(bias)
         self._weight = weight[:, :, None].to(placement.device, self._dtype)
         self._weight = self._weight.contiguous(memory_format=torch.channels_last)
         if self._fuses:
             shape = [1, weight.shape[1] * groups, 1, _TYPICAL_FRAMES]
             self._weight = torch.ops.mkldnn._reorder_convolution_weight(
-                self._weight, self._padding, self._stride, [1, 1], groups, shape
+                self._weight, [0, 0], self._stride, [1, 1], groups, shape
             )
 
     def __call__(self, frames: Tensor) -> Tensor:
@@ -105,14 +104,14 @@ class Convolution:
         if self._fuses:
             out = torch.ops.mkldnn._convolution_pointwise(
                 *operands,
-                self._padding,
+                [0, 0],
                 self._stride,
                 [1, 1],
                 self._groups,
                 *_activation(self._gelu),
             )
         else:
-            out = functional.conv2d(*operands, self._stride, self._padding, groups=self._groups)
+            out = functional.conv2d(*operands, self._stride, groups=self._groups)
             out = functional.gelu(out) if self._gelu else out
         return out[0, :, 0].T.contiguous()
 

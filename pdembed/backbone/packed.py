@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdembed.backbone.convolutions import FeatureEncoder
-from pdembed.backbone.kernels import Convolution, Linear
-from pdembed.backbone.packing import Packing, spread, upload
+from pdembed.backbone.convolutions import FeatureEncoder, PositionEncoder
+from pdembed.backbone.kernels import Linear
+from pdembed.backbone.packing import Packing
 from pdembed.backbone.weights import Weights
 
 _SETTINGS = (
@@ -49,20 +49,9 @@ class PackedModel:
         if config.get("feat_proj_layer_norm", True) or config["model_type"] == "wav2vec2":
             self._projection_norm = weights.layer_norm("feature_projection.layer_norm")
         self._projection = weights.linear("feature_projection.projection")
-        direction = weights["encoder.pos_conv_embed.conv.weight_v"]
-        length = weights["encoder.pos_conv_embed.conv.weight_g"]
-        self._reach = direction.shape[2] // 2
-        self._position = Convolution(
-            direction * (length / direction.square().sum((0, 1), keepdim=True).sqrt()),
-            weights["encoder.pos_conv_embed.conv.bias"],
-            weights.placement,
-            padding=self._reach,
-            groups=config["num_conv_pos_embedding_groups"],
-            gelu=True,
-        )
+        self._position = PositionEncoder(weights)
         self._norm_first = config["do_stable_layer_norm"]
         self._norm = weights.layer_norm("encoder.layer_norm")
-        self._top = config["num_hidden_layers"]
         self._blocks = [_Block(weights, number) for number in range(max(layers))]
 
     def __call__(self, waveforms: Sequence[np.ndarray]) -> Tensor:
@@ -78,16 +67,12 @@ class PackedModel:
         frames = self._projection(
             self._projection_norm(frames) if self._projection_norm else frames
         )
-        # Alone, a clip has zeros on both sides; a gap of them keeps its neighbours out of reach.
-        places = spread(packing.lengths, packing.lengths + self._reach)
-        apart = frames.new_zeros(int(places[-1]) + 1, frames.shape[1])
-        index = upload(places, self._device)
-        frames = frames.float() + self._position(apart.index_copy_(0, index, frames))[index]
+        frames = frames.float() + self._position(frames, packing)
         frames = frames if self._norm_first else self._norm(frames)
         yield frames
-        for layer, block in enumerate(self._blocks, 1):
+        for block in self._blocks:
             frames = block(frames, packing)
-            yield self._norm(frames) if self._norm_first and layer == self._top else frames
+            yield frames
 
 
 class _Block:

@@ -64,9 +64,7 @@ class Packing:
         by_head = (part.transpose(0, 1).split(lengths, 1) for part in (query, key, value, out))
         for queries, keys, values, result in zip(*by_head, strict=True):
             if query.dtype == torch.bfloat16 and queries.shape[1] <= _MOST_FRAMES_FOR_A_TABLE:
-                # Twice as fast as torch's own attention, which does not use bfloat16 products.
-                weights = torch.bmm(queries, keys.transpose(1, 2)).softmax(-1)
-                result.copy_(torch.bmm(weights, values))
+                result.copy_(_attend_by_table(queries, keys, values))
             else:
                 batch = queries[None], keys[None], values[None]
                 result.copy_(functional.scaled_dot_product_attention(*batch, scale=1.0)[0])
@@ -87,6 +85,18 @@ class Packing:
         is_frame = columns < lengths
         places = upload(np.flatnonzero(is_frame), self.device)
         return upload(frames, self.device), upload(is_frame, self.device), places
+
+
+def _attend_by_table(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Attend with two products: twice as fast in bfloat16 as torch's own attention on a CPU.
+
+    Lengths are rounded up, with the spare keys masked, so that few kernels need compiling.
+    """
+    length = query.shape[1]
+    query, key, value = (functional.pad(x, (0, 0, 0, -length % 16)) for x in (query, key, value))
+    scores = torch.bmm(query, key.transpose(1, 2))
+    scores[:, :, length:] = -torch.inf
+    return torch.bmm(scores.softmax(-1), value)[:, :length]
 
 
 def _has_flash_attention(query: Tensor) -> bool:

@@ -28,8 +28,10 @@ class UnpackedModel:
             raise damaged(checkpoint, "cannot be read") from error
         if missing := set(report["missing_keys"]) - {"masked_spec_embed"}:
             raise damaged(checkpoint, f"lack {listing(sorted(missing), 3)}")
-        # One block more than needed, since the last state may come out with a final norm.
-        del model.encoder.layers[max(layers) + 1 :]
+        del model.encoder.layers[max(*layers, 1) :]
+        if model.config.do_stable_layer_norm:
+            # A layer is a block's output; only some releases of transformers norm the last one.
+            model.encoder.layer_norm = torch.nn.Identity()
         self._model, self._layers, self._device = model.eval().to(device), layers, device
 
     def __call__(self, waveforms: Sequence[np.ndarray]) -> Tensor:
