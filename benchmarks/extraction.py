@@ -54,9 +54,12 @@ def write_workload(folder, name, scale, synthetic):
     return pd.DataFrame(rows)
 
 
+def normalised(waveform):
+    return (waveform - waveform.mean()) / np.sqrt(waveform.var() + 1e-7)
+
+
 def clips_of(table):
-    waveforms = (make_clip(path, RECIPE, vowel=False).waveform for path in table["path"])
-    return [(each - each.mean()) / np.sqrt(each.var() + 1e-7) for each in waveforms]
+    return [normalised(make_clip(path, RECIPE, vowel=False).waveform) for path in table["path"]]
 
 
 def pooled(states):

@@ -1,5 +1,5 @@
 """``python -m pdembed``."""
 
-from pdembed.cli import main
+from pdembed.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -61,14 +61,17 @@ def _write_column(
     group: h5py.Group, name: str, values: pd.Series, positions: np.ndarray, length: int
 ) -> bool:
     dataset = group.get(name)
-    encoded = _encode(values, as_text=dataset is not None and dataset.dtype.kind in "SO")
+    holds_text = dataset is not None and dataset.dtype.kind in "SO"
+    encoded = np.zeros(len(values), "S1") if holds_text and values.isna().all() else _encode(values)
     if dataset is None or not _fits(encoded, dataset.dtype):
         whole = np.full(length, np.nan, object)
         if dataset is not None:
             whole[: len(dataset)] = _decode(dataset[()])
-            del group[name]
         whole[positions] = values.to_numpy(object)
-        _create_column(group, name, _encode(pd.Series(whole).infer_objects()))
+        encoded, positions = _encode(pd.Series(whole)), np.arange(length)
+    if dataset is None or not _fits(encoded, dataset.dtype):
+        group.pop(name, None)
+        _create_column(group, name, encoded)
         return True
     dataset.resize((length,))
     low, high = positions.min(), positions.max() + 1
@@ -101,12 +104,14 @@ def _fits(values: np.ndarray, dtype: np.dtype) -> bool:
     return values.dtype == dtype or (values.dtype.kind, dtype.kind) == ("i", "f")
 
 
-def _encode(values: pd.Series, as_text: bool = False) -> np.ndarray:
+def _encode(values: pd.Series) -> np.ndarray:
     """Give numbers as they are and all else as UTF-8, with NaN or no bytes for a gap."""
-    values, missing = values.infer_objects(), values.isna()
-    if values.dtype.kind in "biuf" and not (as_text and missing.all()):
+    if values.isna().all():
+        return np.full(len(values), np.nan)
+    values = values.infer_objects()
+    if values.dtype.kind in "biuf":
         exact = {"b": bool, "i": np.int64, "u": np.int64}.get(values.dtype.kind)
-        if exact and not missing.any():
+        if exact and not values.hasnans:
             return values.to_numpy(exact)
         return values.to_numpy(np.float64, na_value=np.nan)
     codes, distinct = pd.factorize(values)

@@ -62,7 +62,7 @@ def remove(
             )
         row_gone, skipped_gone = np.split(gone, [len(contents.rows)])
         audio = contents.audio_ids()
-        row_gone |= audio.isin(audio[row_gone]).to_numpy()
+        row_gone |= audio.isin(audio[row_gone]).to_numpy()  # A view, so `gone` grows with it.
         kept = replace(
             contents, rows=contents.rows[~row_gone], skipped=contents.skipped[~skipped_gone]
         )

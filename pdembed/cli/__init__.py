@@ -1,6 +1,7 @@
 """The command line: arguments, thin calls of the public interface, and exit codes."""
 
 import argparse
+import gc
 import os
 import re
 import sys
@@ -8,6 +9,18 @@ from collections.abc import Sequence
 
 from pdembed.cli.arguments import build_parser
 from pdembed.errors import PdembedError
+
+
+def run() -> int:
+    """Be the whole process, which the garbage collector would otherwise slow by a third.
+
+    Importing torch and scikit-learn makes a million objects that live to the end. By default they
+    are searched for cycles many times on the way, and once more on exit.
+    """
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -37,4 +50,4 @@ def _as_flags(message: str, parser: argparse.ArgumentParser) -> str:
     usage = " ".join(parser.format_usage().split())
     names = dict.fromkeys(name.replace("_", "-") for name in re.findall(r"\b(\w+)=", message))
     flags = [found[0] for name in names if (found := re.search(rf"--{name} [^\s\]]+", usage))]
-    return f"\nOn the command line: {', '.join(flags)}" if flags else ""
+    return f" (On the command line: {', '.join(flags)})" if flags else ""

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -151,9 +151,10 @@ def _run_study(
     from joblib import parallel_config
 
     data, folder = pdembed.load(cache), _folder(out)
-    with _client(scheduler) as client, parallel_config(backend=client and "dask"):
-        if client:
-            options.setdefault("n_jobs", -1)
+    with (
+        _client(scheduler) as client,
+        parallel_config("dask", n_jobs=-1) if client else nullcontext(),
+    ):
         _report(run(data, **options), folder)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from pdembed import corpora
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 # Each thread holds a job's activations; past this many, cores share a job instead.
 _MOST_CPU_JOBS = 8
 _MOST_GPU_DECODERS = 16
+
+Batches = Generator[Batch, None, None]
 
 
 @dataclass
@@ -52,7 +54,7 @@ class Engine:
 
     def embed(
         self, table: "pd.DataFrame", recipes: dict[str, "ClipRecipe"], layers: Sequence[int]
-    ) -> Generator[Batch, None, None]:
+    ) -> Batches:
         """Yield what becomes of the table's rows, in their order."""
         files = corpora.locate(table["path"].tolist())
         columns = table.index.tolist(), files, table["corpus"].tolist(), table["task"].tolist()
@@ -68,21 +70,15 @@ class Engine:
         yield unusable
         if not (requests := requests[len(unusable.reasons) :]):
             return
-        run = self._in_threads if self.client is None else self._on_cluster
+        batches = (self._in_threads if self.client is None else self._on_cluster)(requests, layers)
         bar = progress_bar(self.progress, total=len(requests), desc="Embedding", unit="file")
-        with bar, closing(run(requests, layers)) as batches:
+        with bar, closing(batches):
             for batch in batches:
                 bar.update(len(batch.rows) + len(batch.reasons))
                 yield batch
 
-    def _in_threads(
-        self, requests: Sequence[Request], layers: Sequence[int]
-    ) -> Generator[Batch, None, None]:
-        """Each thread decodes and embeds its own job, which overlaps the two and never waits."""
-        checkpoint = self.checkpoint
-
-        import torch
-        from threadpoolctl import threadpool_limits
+    def _in_threads(self, requests: Sequence[Request], layers: Sequence[int]) -> Batches:
+        checkpoint = self.checkpoint  # First, so that a wrong name does not wait for torch.
 
         from pdembed.backbone.runner import Backbone
 
@@ -90,42 +86,44 @@ class Engine:
             self._backbone = Backbone(
                 checkpoint, layers, precision=self.precision, device=self.device
             )
-        backbone, cores = self._backbone, torch.get_num_threads()
-        most = _MOST_CPU_JOBS if backbone.device.type == "cpu" else _MOST_GPU_DECODERS
-        threads = min(cores // math.ceil(cores / most), len(requests))
-        jobs = into_jobs(requests, JOB_SECONDS[backbone.device.type], threads)
+        return _run_in_threads(requests, self._backbone)
 
-        def share_cores() -> None:
-            torch.get_num_threads()  # A thread's first call resets its count, so make it now.
-            torch.set_num_threads(cores // threads)
-
-        try:
-            with (
-                threadpool_limits(1, "blas"),
-                ThreadPoolExecutor(threads, "pdembed", share_cores) as pool,
-            ):
-                futures = (pool.submit(run_job, job, backbone) for job in jobs)
-                yield from _in_order(futures, lambda: 3 * threads)
-        finally:
-            torch.set_num_threads(cores)
-
-    def _on_cluster(
-        self, requests: Sequence[Request], layers: Sequence[int]
-    ) -> Generator[Batch, None, None]:
+    def _on_cluster(self, requests: Sequence[Request], layers: Sequence[int]) -> Batches:
         model = cluster.Model(self.checkpoint.identity, tuple(layers), self.precision, self.device)
-        device = self.client.submit(cluster.load_on_worker, model, requests[0].file, pure=False)
+        submit = partial(self.client.submit, pure=False)
+        device = submit(cluster.load_on_worker, model, requests[0].file).result()
 
         def threads() -> int:
             return max(sum(self.client.nthreads().values()), 1)
 
-        jobs = into_jobs(requests, JOB_SECONDS[device.result()], threads())
-        futures = (
-            self.client.submit(cluster.run_on_worker, job, model, pure=False) for job in jobs
-        )
-        yield from _in_order(futures, lambda: 4 * threads())
+        jobs = into_jobs(requests, JOB_SECONDS[device], threads())
+        futures = (submit(cluster.run_on_worker, job, model) for job in jobs)
+        return _in_order(futures, lambda: 4 * threads())
 
 
-def _in_order(futures: Iterator[Any], ahead: Callable[[], int]) -> Iterator[Batch]:
+def _run_in_threads(requests: Sequence[Request], backbone: "Backbone") -> Batches:
+    """Let each thread decode and embed its own job, which overlaps the two and never waits."""
+    import torch
+    from threadpoolctl import threadpool_limits
+
+    cores = torch.get_num_threads()
+    most = _MOST_CPU_JOBS if backbone.device.type == "cpu" else _MOST_GPU_DECODERS
+    threads = min(cores // math.ceil(cores / most), len(requests))
+    jobs = into_jobs(requests, JOB_SECONDS[backbone.device.type], threads)
+
+    def share_cores() -> None:
+        torch.get_num_threads()  # A thread's first call resets its count, so make it now.
+        torch.set_num_threads(cores // threads)
+
+    try:
+        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "", share_cores) as pool:
+            futures = (pool.submit(run_job, job, backbone) for job in jobs)
+            yield from _in_order(futures, lambda: 3 * threads)
+    finally:
+        torch.set_num_threads(cores)
+
+
+def _in_order(futures: Iterator[Any], ahead: Callable[[], int]) -> Batches:
     """Start only a few jobs ahead of the one awaited, so that memory stays flat."""
     started: deque[Any] = deque()
     try:

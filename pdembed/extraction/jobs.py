@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pdembed.backbone.runner import Backbone
 
 # Audio per job: enough to fill the matrix products, and on a CPU done in about a second.
-JOB_SECONDS = {"cpu": 24.0, "cuda": 400.0}
+JOB_SECONDS = {"cpu": 40.0, "cuda": 400.0}
 _CLIP_FACTS = (
     "clip_start",
     "clip_end",
