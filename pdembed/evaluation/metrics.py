@@ -1,5 +1,6 @@
 """Measures of how well scores separate patients (1) from controls (0)."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,7 +35,7 @@ def weighted_auroc(
         of_patients = weights[patients]
         for own in scores:
             ranked = controls[np.argsort(own[controls])]
-            below = _running_sum(weights[ranked])
+            below = _running_sum(weights, ranked)
             left, right = (own[ranked].searchsorted(own[patients], s) for s in ("left", "right"))
             wins += np.einsum("ij,ij->j", of_patients, below[left] + below[right]) / 2
         pairs += of_patients.sum(axis=0) * below[-1] * len(scores)
@@ -48,7 +49,7 @@ def weighted_average_precision(
     order = np.argsort(-scores)
     patients = order[y[order] == 1]
     called, caught = (
-        _running_sum(weights[rows])[(-scores[rows]).searchsorted(-scores[patients], "right")]
+        _running_sum(weights, rows)[(-scores[rows]).searchsorted(-scores[patients], "right")]
         for rows in (order, patients)
     )
     precision = caught / np.maximum(called, np.finfo(weights.dtype).tiny)
@@ -61,7 +62,16 @@ def weighted_mean(values: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> 
     return total / count
 
 
-def _running_sum(weights: np.ndarray) -> np.ndarray:
-    sums = np.zeros((len(weights) + 1, weights.shape[1]), weights.dtype)
-    np.cumsum(weights, axis=0, out=sums[1:])
-    return sums
+def _running_sum(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the sums of the first 0, 1, 2... of these rows.
+
+    ``np.cumsum`` adds one number at a time. Adding whole rows, block by block, is far faster.
+    """
+    side = math.isqrt(len(rows)) + 1
+    sums = np.zeros((side * side, weights.shape[1]), weights.dtype)
+    weights.take(rows, axis=0, out=sums[1 : len(rows) + 1], mode="clip")
+    blocks = sums.reshape(side, side, -1)
+    for step in range(1, side):
+        blocks[:, step] += blocks[:, step - 1]
+    blocks[1:] += np.cumsum(blocks[:-1, -1:], axis=0)
+    return sums[: len(rows) + 1]

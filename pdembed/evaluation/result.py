@@ -241,7 +241,7 @@ class Evaluation(Readable):
         return row | fnr_by_sex(scored, sex, self.bootstrap)
 
     def _shown(self) -> Shown:
-        names = [name for name in self.overall if f"{name}_low" in self.overall]
+        names = [str(name) for name in self.overall if f"{name}_low" in self.overall]
         overall = pd.DataFrame(
             {"metric": heading(name)}
             | self.estimate(name).columns("clips")

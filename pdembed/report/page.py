@@ -136,7 +136,8 @@ def _save_figure(figure: Figure, folder: Path) -> str:
     columns = min(figure.columns, len(figure.panels))
     rows = -(-len(figure.panels) // columns)
     width, height = figure.size
-    canvas = matplotlib.figure.Figure((columns * width, rows * height), layout="none")
+    canvas = matplotlib.figure.Figure((columns * width, rows * height))
+    canvas.set_layout_engine("none")
     for number, panel in enumerate(figure.panels):
         row, column = divmod(number, columns)
         box = (

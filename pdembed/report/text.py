@@ -13,7 +13,7 @@ MISSING = "n/a"
 NOTE_BREAK = " | "
 WIDTH = 100
 _DIGITS = {"threshold": 4, "p_value": 3, "percent": 0, "positives": 1, "negatives": 1}
-_WORDS = {"auroc": "AUROC", "fnr": "FNR", "brier": "Brier", "kl": "KL", "tcm": "TCM"}
+_WORDS = {"auroc": "AUROC", "fnr": "FNR", "brier": "Brier", "f1": "F1", "kl": "KL", "tcm": "TCM"}
 
 
 def number(value: float, digits: int = 2) -> str:
@@ -95,12 +95,11 @@ def write_csv(table: pd.DataFrame, path: str | Path) -> None:
         runs = isinstance(value, str) and value.lstrip(" ").startswith(tuple("=+-@\t\r\n"))
         return f"'{value}" if runs else value
 
-    safe = table.rename(columns=defused)
-    for position in np.flatnonzero([dtype.kind == "O" for dtype in safe.dtypes]):
-        values = safe.iloc[:, position]
-        if any(defused(value) is not value for value in values.unique()):
-            safe.isetitem(position, values.astype(object).map(defused).to_numpy())
-    safe.to_csv(path, index=False)
+    safe = table.copy()
+    for name, values in table.items():
+        if values.dtype.kind == "O" and any(defused(own) is not own for own in values.unique()):
+            safe[name] = values.astype(object).map(defused)
+    safe.rename(columns=defused).to_csv(path, index=False)
 
 
 class Shown(NamedTuple):

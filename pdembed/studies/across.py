@@ -12,11 +12,8 @@ from pdembed.studies.setup import Setup
 def corpus_summary(setup: Setup) -> pd.DataFrame:
     """Count each corpus's speakers, clips, and speakers per split (the paper's Table 2)."""
     summary = setup.data.summary()
-    summary.insert(
-        summary.columns.get_loc("vowel_clips") + 1,
-        "other_clips",
-        summary["clips"] - summary["vowel_clips"],
-    )
+    other = summary["clips"] - summary["vowel_clips"]
+    summary.insert(list(summary).index("vowel_clips") + 1, "other_clips", other)
     for part in PARTS:
         speakers = {name: setup.n_speakers_in(setup.rows(part, name)) for name in setup.corpora}
         summary[f"{part}_speakers"] = [speakers.get(name, 0) for name in summary.index]

@@ -81,7 +81,7 @@ class Audit(Readable):
     def save(self, folder: str | Path) -> Path:
         """Write ``report.html`` with its tables and figures, and return its path."""
         corpora = self.table.loc[self.table["check"] == EMBEDDING, "corpus"]
-        checks = [
+        checks: list[page.Table | page.Figure] = [
             page.Figure(
                 "audit",
                 "How well the label follows from each fact alone",
@@ -179,7 +179,8 @@ def _embedding_checks(
         if people.testable:
             labels = probes.permuted_labels(people.y, n_permutations, rng)
             probe = probes.vector_probe(people.means(X, by_task=True), labels, rng)
-        row = {"corpus": corpus, "check": EMBEDDING} | people.row(probe, bootstrap)
+        row: dict[str, Any] = {"corpus": corpus, "check": EMBEDDING}
+        row |= people.row(probe, bootstrap)
         words = (
             f"In {corpus}, a linear model on the embeddings reaches an AUROC of "
             f"{estimate_of(row, 'auroc')} out of fold, which "

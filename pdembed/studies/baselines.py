@@ -85,7 +85,7 @@ def _fitted(setup: Setup, target: str, plans: list[Plan]) -> Baseline:
 
 
 def _mfcc(setup: Setup, target: str) -> Baseline:
-    if setup.data[np.zeros(len(setup.y), bool)].audio_features("mfcc") is None:
+    if setup.data.audio_features("mfcc") is None:
         return NOTHING, "none", "No MFCC statistics: these features were wrapped from arrays."
     (base,) = setup.fit([replace(models.base_plan(setup, target), mfcc=True)])
     return _fitted(setup, target, [models.with_draw(base, draw) for draw in setup.draws(target)])

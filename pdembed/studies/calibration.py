@@ -131,6 +131,6 @@ def exposure_curve(
 
 
 def _notes(setup: Setup, fit: Fit, test: np.ndarray) -> list[str]:
-    unvalidated = fit.models and not setup.has_both_classes(fit.plan.validation)
+    unvalidated = fit.models and setup.validation_of(fit.plan) is None
     why = "The threshold is 0.5, because validation lacks patients or controls."
     return setup.notes(fit, test) + [why] * bool(unvalidated)

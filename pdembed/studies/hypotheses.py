@@ -36,7 +36,7 @@ def hypothesis_tests(setup: Setup, target: str, thresholds: pd.DataFrame) -> pd.
         effects = [setup.bootstrap.difference(*pair, cells=own) for own in (None, cells)]
         overall, alike = (verdict(own, 0, "supported", "contradicted", UNCLEAR) for own in effects)
         words = UNTESTED if np.isnan(effects[0]) else overall if overall == alike else UNCLEAR
-        table.append((name, *effects, words))
+        table.append((name, effects[0], effects[1], words))
     span, words = _fairness_moves(thresholds)
     table.append(("H3", span, Estimate(), words))
     return pd.DataFrame(

@@ -2,7 +2,7 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -94,7 +94,7 @@ def _target(study: "TransferStudy", target: str) -> Section:
         return Table(title, _columns(rows, f"head {columns} note"), caption)
 
     def figure(
-        name: str, title: str, panels: list[partial], caption: str, **options: object
+        name: str, title: str, panels: list[partial], caption: str, **options: Any
     ) -> Figure:
         return Figure(
             f"{name}_{target}",
@@ -102,11 +102,11 @@ def _target(study: "TransferStudy", target: str) -> Section:
             [partial(panel, target) for panel in panels],
             caption,
             **options,
-        )  # type: ignore[arg-type]
+        )
 
     heads = study.heads
     tall = {"size": (5.2, 1.6 + 1.4 * len(heads)), "left": 1.6}
-    items = [
+    items: list[Table | Figure] = [
         figure(
             "calibration",
             "Models and baselines",

@@ -1,11 +1,10 @@
 """`Setup`: one head on one split of the data, with the fits that experiments share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
 from sklearn.base import clone
 
 from pdembed.embeddings import Embeddings, calibration_draws
@@ -70,8 +69,6 @@ class Setup:
         Rounds of the bootstrap over speakers.
     random_state : int
         Seeds the split, the draws and the bootstrap.
-    n_jobs : int, optional
-        Fits run at once, through joblib.
 
     Attributes
     ----------
@@ -92,7 +89,6 @@ class Setup:
         seeds: Sequence[int] = SEEDS,
         n_rounds: int = 500,
         random_state: int = 1337,
-        n_jobs: int | None = None,
     ) -> None:
         self.corpora = sorted(labelled(data)[0].meta["corpus"].unique())
         self.head = clone(require_head(HeadClassifier() if head is None else head))
@@ -104,19 +100,21 @@ class Setup:
             )
         self.seeds: list[Any] = list(seeds) if self.seeded else [None]
         self.fraction, self.n_draws, self.n_speakers = fraction, n_draws, n_speakers
-        self.random_state, self.n_jobs = random_state, n_jobs
+        self.random_state = random_state
         self.bootstrap = Bootstrap(n_rounds, random_state)
 
         meta = data.meta.reset_index(drop=True)
-        keys = meta[[*VISIT, "task", "item", "path"]].astype(str)
-        self.data = data[keys.sort_values(list(keys), kind="stable").index.to_numpy()]
+        keys = [*VISIT, "task", "item", "path"]
+        self.data = data[meta[keys].astype(str).sort_values(keys, kind="stable").index.to_numpy()]
         meta = self.data.meta
         self.y = np.nan_to_num(self.data.y, nan=-1).astype(int)
         self.groups, self.visits = self.data.groups, hash_rows(meta, VISIT)
         self.sex = meta["sex"].to_numpy(object, na_value="").astype(str)
         self.vowel = (meta["task"] == "vowel").to_numpy()
         self._corpus = {name: (meta["corpus"] == name).to_numpy() for name in self.corpora}
-        self._numbered = self.data.assign(_row=np.arange(len(meta)))
+        # Few columns, because a curve makes hundreds of draws.
+        needed = meta.filter([*VISIT, "label", "split", "audio_id"])
+        self._numbered = replace(self.data, meta=needed.assign(row=np.arange(len(meta))))
         parts = self._numbered.split(random_state=random_state)
         self._part = dict(zip(PARTS, map(self._mask, parts), strict=True))
         self._fits: dict[Any, Fit] = {}
@@ -160,18 +158,18 @@ class Setup:
 
         Draws of one ``repeat`` are nested. The list is empty if a class has no training speaker.
         """
-        size = (fraction or 0.1, 1, n_speakers)
+        size = (0.1 if fraction is None else fraction, 1, n_speakers)
         if fraction is None and n_speakers is None:
             size = (self.fraction, self.n_draws, self.n_speakers)
         if (key := (target, size, repeat)) not in self._draws:
             train = self.rows("train", target)
-            self._draws[key] = []
+            draws = []
             if 0 < self.n_speakers_in(train & (self.y == 1)) < self.n_speakers_in(train):
                 seed = self.random_state + repeat
                 draws = calibration_draws(
                     self._numbered[train], *size[:2], n_speakers=size[2], random_state=seed
                 )
-                self._draws[key] = list(map(self._mask, draws))
+            self._draws[key] = list(map(self._mask, draws))
         return self._draws[key]
 
     def unseen(self, plan: Plan, rows: np.ndarray) -> np.ndarray:
@@ -187,11 +185,16 @@ class Setup:
         """Say whether the marked rows hold a patient and a control."""
         return all((rows & (self.y == label)).any() for label in (0, 1))
 
+    def validation_of(self, plan: Plan) -> np.ndarray | None:
+        """Return a plan's validation rows, unless they lack a class and so are of no use."""
+        rows = plan.validation
+        return rows if rows is not None and self.has_both_classes(rows) else None
+
     def fit(self, plans: Sequence[Plan]) -> list[Fit]:
         """Fit each plan that has not been fitted before."""
-        new = {key: plan for plan in plans if (key := _key(plan)) not in self._fits}
-        for key, fit in zip(new, self._map(Setup._fit, list(new.values())), strict=True):
-            self._fits[key] = replace(fit, plan=new[key])
+        for plan in plans:
+            if (key := _key(plan)) not in self._fits:
+                self._fits[key] = self._fit(plan)
         return [self._fits[_key(plan)] for plan in plans]
 
     def scored(self, fit: Fit, rows: np.ndarray, *, route: str | None = None) -> Scored:
@@ -214,7 +217,7 @@ class Setup:
 
     def fit_and_score(self, jobs: Sequence[tuple[Plan, np.ndarray]]) -> list[Scored]:
         """Fit each plan and score its rows, keeping no model: for the many fits of a curve."""
-        return self._map(Setup._fit_and_score, jobs)
+        return [self.scored(self._fit(plan), rows) for plan, rows in jobs]
 
     def notes(self, fit: Fit, rows: np.ndarray) -> list[str]:
         """Say why a fit is missing, or what is special in how it scores the marked rows."""
@@ -226,7 +229,7 @@ class Setup:
         """Say what a plan uses of the target."""
         uses = {
             "{} labelled": plan.train,
-            "{} validation": self._validation(plan),
+            "{} validation": self.validation_of(plan),
             "audio of {}": plan.adapt,
         }
         counts = {
@@ -240,15 +243,8 @@ class Setup:
     def __repr__(self) -> str:
         return f"Setup({self.head!r} on {count(len(self.y), 'clip')} of {listing(self.corpora)})"
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_fits": {}, "_subsets": {}, "_draws": {}}
-
     def _mask(self, part: Embeddings) -> np.ndarray:
-        return np.bincount(part.meta["_row"], minlength=len(self.y)) > 0
-
-    def _validation(self, plan: Plan) -> np.ndarray | None:
-        rows = plan.validation
-        return rows if rows is not None and self.has_both_classes(rows) else None
+        return np.bincount(part.meta["row"], minlength=len(self.y)) > 0
 
     def _features(self, mfcc: bool) -> Embeddings:
         if mfcc and "mfcc" not in self._subsets:
@@ -265,11 +261,11 @@ class Setup:
     def _fit(self, plan: Plan) -> Fit:
         if not any(self.has_both_classes(plan.train & own) for own in (self.vowel, ~self.vowel)):
             return Fit(plan, [], "No model: training has no task with both patients and controls.")
-        settings = {} if plan.layer is None else {"layers": plan.layer}
+        settings: dict[str, Any] = {} if plan.layer is None else {"layers": plan.layer}
         if plan.mfcc:
             settings = dict.fromkeys({"layers", "stats"} & set(self.head.get_params()))
         train = self._features(plan.mfcc)[plan.train]
-        validation = self._subset(self._validation(plan), plan.mfcc)
+        validation = self._subset(self.validation_of(plan), plan.mfcc)
         adapt = self._subset(plan.adapt, plan.mfcc)
         models = []
         for number, seed in enumerate(self.seeds if plan.layer is None else self.seeds[:1]):
@@ -279,24 +275,6 @@ class Setup:
             init = plan.init.models[number] if plan.init and plan.init.models else None
             models.append(head.fit(train, validation=validation, adapt=adapt, init=init))
         return Fit(plan, models)
-
-    def _fit_and_score(self, job: tuple[Plan, np.ndarray]) -> Scored:
-        return self.scored(self._fit(job[0]), job[1])
-
-    def _map(self, method: Callable[["Setup", Any], Any], items: Sequence[Any]) -> list[Any]:
-        """Give each worker one run of the items, so that it reads the vectors once."""
-        n_runs = min(effective_n_jobs(self.n_jobs), len(items))
-        if n_runs < 2:
-            return _each(method, self, items)
-        results: list[Any] = [None] * len(items)
-        runs = (delayed(_each)(method, self, items[run::n_runs]) for run in range(n_runs))
-        for run, own in enumerate(Parallel(self.n_jobs)(runs)):
-            results[run::n_runs] = own
-        return results
-
-
-def _each(method: Callable[[Setup, Any], Any], setup: Setup, items: Sequence[Any]) -> list[Any]:
-    return [method(setup, item) for item in items]
 
 
 def _packed(rows: np.ndarray | None) -> bytes | None:

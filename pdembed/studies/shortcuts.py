@@ -114,7 +114,7 @@ def shortcut_checks(
         found.append((ALL, "corpus", people, _probe(people, "corpus", labels, rng)))
     # Westfall and Young: a check must beat the best of all checks under shuffled labels.
     tested = [probe.standardised for *_, probe in found if isinstance(probe, Probe)]
-    best = np.max(tested or [[np.nan]], axis=0)
+    best = np.max(tested or [np.zeros(1)], axis=0)
     table = []
     for corpus, check, people, probe in found:
         row = {"corpus": corpus, "check": check} | people.row(probe, bootstrap)

@@ -19,7 +19,6 @@ from pdembed.studies.findings import matching_rows, target_findings
 from pdembed.studies.layout import write_study
 from pdembed.studies.operating import FAIR, YOUDEN
 from pdembed.studies.scoring import with_scores
-from pdembed.studies.setup import Setup
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,18 +34,8 @@ class Key(NamedTuple):
     model: str
 
 
-def scores_of(setups: dict[str, Setup], targets: list[str]) -> dict[Key, tuple[list[Any], Scored]]:
-    """Collect each model's seeds and its scores of each target's test split."""
-    scores = {}
-    for head, setup in setups.items():
-        own = setup.fit([models.plan_on(setup, corpus) for corpus in setup.corpora])
-        for target in targets:
-            names = [models.WITHIN if name == target else f"{name} only" for name in setup.corpora]
-            fits = models.target_models(setup, target) | dict(zip(names, own, strict=True))
-            for model, fit in fits.items():
-                if len((scored := setup.scored(fit, setup.rows("test", target))).y):
-                    scores[Key(head, target, model)] = setup.seeds, scored
-    return scores
+#: Each model's seeds and scores.
+Scores = dict[Key, tuple[list[Any], Scored]]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -69,7 +58,7 @@ class TransferStudy(Readable):
     targets: list[str]
     heads: list[str]
     settings: dict[str, Any]
-    _scores: dict[Key, tuple[list[Any], Scored]] = field(repr=False)
+    _scores: Scores = field(repr=False)
     _clips: dict[str, pd.DataFrame] = field(repr=False)
 
     @cached_property

@@ -6,19 +6,22 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+from joblib import Parallel, delayed
 
 from pdembed.embeddings import Embeddings
 from pdembed.errors import PdembedError, listing
 from pdembed.heads import Head, HeadClassifier, PaperHeadClassifier
 from pdembed.progress import progress_bar
-from pdembed.studies import across, baselines, calibration, operating
+from pdembed.studies import across, baselines, calibration, models, operating
 from pdembed.studies.hypotheses import hypothesis_tests
 from pdembed.studies.scoring import labelled, require_head
 from pdembed.studies.setup import SEEDS, Setup
 from pdembed.studies.shortcuts import shortcut_checks
-from pdembed.studies.study import TransferStudy, scores_of
+from pdembed.studies.study import Key, Scores, TransferStudy
 
 Heads = Head | Sequence[Head] | Mapping[str, Head] | None
+# A head's name, with some of its tables and scores.
+Part = tuple[str, dict[str, pd.DataFrame], Scores]
 
 
 def transfer_study(
@@ -53,7 +56,8 @@ def transfer_study(
     fraction, n_draws, n_speakers
         The calibration draws, as in `calibration_draws`.
     n_repeats : int, optional
-        Draws behind each point of the exposure curve: by default 20, or 1 for a seeded head.
+        Draws behind each point of the exposure curve: by default 20 with one target, 10 with
+        several, and the paper's 1 for a head that is already fitted once per seed.
     min_sensitivity, min_specificity : float
         The constraints on the fair threshold.
     seeds : list of int
@@ -61,7 +65,7 @@ def transfer_study(
     random_state : int
         Seeds the split, the draws and the intervals.
     n_jobs : int, optional
-        Fits run at once, through joblib, and so on any of its backends.
+        Parts of the study (a head on a target) run at once, through joblib, and so on Dask too.
     progress : bool
         Whether to show a progress bar.
 
@@ -80,9 +84,7 @@ def transfer_study(
     labelled(data)
     options: dict[str, Any] = {"fraction": fraction, "n_draws": n_draws, "n_speakers": n_speakers}
     options |= {"seeds": seeds, "random_state": random_state}
-    setups = {
-        name: Setup(data, own, **options, n_jobs=n_jobs) for name, own in _named(head, data).items()
-    }
+    setups = {name: Setup(data, own, **options) for name, own in _named(head, data).items()}
     main_name, main = list(setups.items())[-1]
     targets = main.checked(main.corpora if target is None else target)
     if len(main.corpora) < 2 or not targets:
@@ -91,34 +93,40 @@ def transfer_study(
             f"{listing(main.corpora)}. Within one corpus, use cross_evaluate."
         )
     limits = {"min_sensitivity": min_sensitivity, "min_specificity": min_specificity}
+    # Several targets multiply the fits, so each gets half of the usual draws.
+    draws = calibration.N_REPEATS // (2 if len(targets) > 1 else 1)
+    usual = {name: 1 if setup.seeded else draws for name, setup in setups.items()}
+    repeats = usual if n_repeats is None else dict.fromkeys(setups, n_repeats)
     tables = {
         "corpora": across.corpus_summary(main),
         "speakers": across.speaker_table(main, targets),
     }
     tables["shortcuts"] = shortcut_checks(main.data, random_state=random_state)
 
-    steps: list[tuple[str, str, Callable[[], pd.DataFrame]]] = []
+    jobs: list[Callable[[], Part]] = []
     for name, setup in setups.items():
-        steps.append((name, "within", partial(across.within_corpus, setup)))
-        steps.append((name, "zero_shot", partial(across.zero_shot_matrix, setup)))
+        jobs.append(partial(_between_corpora, name, setup, targets))
         for corpus in targets:
-            for table, experiment in _experiments(n_repeats, limits).items():
-                steps.append((name, table, partial(experiment, setup, corpus)))
+            jobs.append(partial(_on_target, name, setup, corpus, limits))
+            curve = partial(calibration.exposure_curve, setup, corpus, n_repeats=repeats[name])
+            jobs.append(partial(_one_table, name, "exposure", curve))
     if len(data.layers) > 1 and "layers" in main.head.get_params():
-        steps.append((main_name, "layers", partial(baselines.layer_curve, main, targets)))
-    parts = defaultdict(list)
-    for name, table, step in progress_bar(progress, iterable=steps, desc="Study", unit="step"):
-        frame = step()
-        frame.insert(0, "head", name)
-        parts[table].append(frame)
-        if table == "thresholds":
-            tests = hypothesis_tests(setups[name], frame["target"].iloc[0], frame)
-            tests.insert(0, "head", name)
-            parts["hypotheses"].append(tests)
-    for table, frames in parts.items():
-        tables[table] = pd.concat(
-            [frame for frame in frames if len(frame)] or frames, ignore_index=True
+        jobs.append(
+            partial(_one_table, main_name, "layers", partial(baselines.layer_curve, main, targets))
         )
+    parts = defaultdict(list)
+    scores: Scores = {}
+    # In one process the jobs share their setup's fits; each worker makes those that it needs.
+    results = Parallel(n_jobs, return_as="generator")(delayed(job)() for job in jobs)
+    for name, frames, own_scores in progress_bar(
+        progress, iterable=results, total=len(jobs), desc="Study", unit="part"
+    ):
+        scores |= {key: value for key, value in own_scores.items() if len(value[1].y)}
+        for table, frame in frames.items():
+            frame.insert(0, "head", name)
+            parts[table].append(frame)
+    for table, own in parts.items():
+        tables[table] = pd.concat([frame for frame in own if len(frame)] or own, ignore_index=True)
 
     settings = {
         "backbone": data.backbone or "none: wrapped arrays",
@@ -126,7 +134,7 @@ def transfer_study(
         **{f"head '{name}'": _described(setup.head) for name, setup in setups.items()},
         **options,
         **limits,
-        "n_repeats": n_repeats,
+        "n_repeats": listing(f"{n} for {name}" for name, n in repeats.items()),
         "bootstrap rounds": main.bootstrap.n_rounds,
         **{
             f"recipe of {corpus}": data.recipes[corpus]
@@ -136,24 +144,42 @@ def transfer_study(
     }
     settings = {name: value for name, value in settings.items() if value is not None}
     clips = {corpus: main.data.meta[main.rows("test", corpus)] for corpus in targets}
-    return TransferStudy(tables, targets, list(setups), settings, scores_of(setups, targets), clips)
+    return TransferStudy(tables, targets, list(setups), settings, scores, clips)
 
 
-def _experiments(
-    n_repeats: int | None, limits: dict[str, float]
-) -> dict[str, Callable[[Setup, str], pd.DataFrame]]:
-    return {
-        "pooled": calibration.pooled_transfer,
-        "calibration": calibration.calibrated_transfer,
-        "thresholds": partial(operating.fair_thresholds, **limits),
-        "sweeps": operating.threshold_sweeps,
-        "tasks": operating.task_breakdown,
-        "routing": operating.forced_routing,
-        "head_sensitivity": operating.head_sensitivity,
-        "histograms": operating.score_histograms,
-        "baselines": baselines.baseline_comparison,
-        "exposure": partial(calibration.exposure_curve, n_repeats=n_repeats),
+def _between_corpora(head: str, setup: Setup, targets: list[str]) -> Part:
+    tables = {"within": across.within_corpus(setup), "zero_shot": across.zero_shot_matrix(setup)}
+    scores: Scores = {}
+    for target in targets:
+        for source in setup.corpora:
+            (fit,) = setup.fit([models.plan_on(setup, source)])
+            key = Key(head, target, models.WITHIN if source == target else f"{source} only")
+            scores[key] = setup.seeds, setup.scored(fit, setup.rows("test", target))
+    return head, tables, scores
+
+
+def _on_target(head: str, setup: Setup, target: str, limits: dict[str, float]) -> Part:
+    tables = {
+        "pooled": calibration.pooled_transfer(setup, target),
+        "calibration": calibration.calibrated_transfer(setup, target),
+        "thresholds": operating.fair_thresholds(setup, target, **limits),
+        "sweeps": operating.threshold_sweeps(setup, target),
+        "tasks": operating.task_breakdown(setup, target),
+        "routing": operating.forced_routing(setup, target),
+        "head_sensitivity": operating.head_sensitivity(setup, target),
+        "histograms": operating.score_histograms(setup, target),
+        "baselines": baselines.baseline_comparison(setup, target),
     }
+    tables["hypotheses"] = hypothesis_tests(setup, target, tables["thresholds"])
+    scores = {
+        Key(head, target, model): (setup.seeds, setup.scored(fit, setup.rows("test", target)))
+        for model, fit in models.target_models(setup, target).items()
+    }
+    return head, tables, scores
+
+
+def _one_table(head: str, name: str, experiment: Callable[[], pd.DataFrame]) -> Part:
+    return head, {name: experiment()}, {}
 
 
 def _named(head: Heads, data: Embeddings) -> dict[str, Head]:
