@@ -1,6 +1,8 @@
-"""Time both heads against what a researcher would write instead, on synthetic vectors."""
+"""Time both heads against what a researcher would write instead."""
 
 import copy
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,10 +10,19 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from threadpoolctl import threadpool_limits
 from torch import nn
 
 import pdembed
-from benchmarks.timing import paper_sized_meta, print_table, seconds, synthetic_vectors
+from benchmarks.timing import (
+    paper_sized_meta,
+    print_table,
+    real_embeddings,
+    seconds,
+    synthetic_vectors,
+)
+from pdembed.backbone.identity import BackboneIdentity
+from pdembed.heads import features
 
 
 class TorchHeads(nn.Module):
@@ -69,66 +80,97 @@ def torch_fit(train, validation=None, *, init=None, seed=1337):
     return best
 
 
-def sklearn_fit(train):
-    """Fit a standardised logistic regression per task group, on the default head's features."""
-    means, stds = (
-        np.mean([train.features(layer, stat) for layer in (1, 2, 3)], axis=0)
+def sklearn_fit(X, y):
+    regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000)
+    return make_pipeline(StandardScaler(), regression).fit(X, y)
+
+
+def early_features(data):
+    mean, std = (
+        np.mean([data.features(layer, stat) for layer in range(5)], axis=0)
         for stat in ("mean", "std")
     )
-    X, vowel = np.hstack([means, stds]), (train.meta["task"] == "vowel").to_numpy()
-    regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000)
-    return [
-        copy.deepcopy(make_pipeline(StandardScaler(), regression)).fit(X[own], train.y[own])
-        for own in (vowel, ~vowel)
-    ]
+    return np.hstack([mean, np.log(std)])
+
+
+def sklearn_from_embeddings(data):
+    """Fit one regression per task group, on the default head's features."""
+    X, vowel = early_features(data), (data.meta["task"] == "vowel").to_numpy()
+    return [sklearn_fit(X[own], data.y[own]) for own in (vowel, ~vowel) if own.any()]
 
 
 def synthetic_clips(n_clips):
-    """Return about this many synthetic clips of the paper's five corpora, with four layers."""
+    """Return synthetic clips of the paper's five corpora, with five layers.
+
+    Their columns are correlated like a real layer's, whose k-th component has a variance of about
+    1 / k. Uncorrelated noise would flatter any solver.
+    """
+    rng = np.random.default_rng(0)
     meta = paper_sized_meta(scale=-(-n_clips // 8247))
     speaker = meta.groupby(["corpus", "speaker"]).ngroup().to_numpy()
-    order = np.random.default_rng(0).permutation(speaker.max() + 1)[speaker]
+    order = rng.permutation(speaker.max() + 1)[speaker]
     meta = meta.iloc[np.sort(np.argsort(order, kind="stable")[:n_clips])]
+    mixing = rng.standard_normal((768, 1536)) / np.sqrt(np.arange(1, 769))[:, None]
+    X = synthetic_vectors(meta) @ (0.05 * mixing).astype(np.float32)
     means, stds = (
-        np.broadcast_to(synthetic_vectors(meta, random_state=seed)[:, None], (n_clips, 4, 768))
-        for seed in (0, 1)
+        np.broadcast_to(stat[:, None], (n_clips, 5, 768))
+        for stat in (X[:, :768], np.exp(X[:, 768:]))
     )
-    return pdembed.Embeddings.from_arrays(means, meta, std=stds)
+    data = pdembed.Embeddings.from_arrays(means, meta, std=stds)
+    backbone = BackboneIdentity(name="synthetic", revision="", fingerprint="", n_layers=4, dim=768)
+    return replace(data, backbone=backbone)
 
 
-def _compare(title, peer_name, head, peer, sizes):
-    rows = []
-    for n_clips in sizes:
-        data = synthetic_clips(n_clips)
-        repeats = 5 if n_clips < 5000 else 3 if n_clips < 20000 else 1
-        ours = seconds(lambda data=data: head.fit(data), repeats)
-        theirs = seconds(lambda data=data: peer(data), repeats)
-        rows.append(
-            {
-                "clips": f"{n_clips:,}",
-                "pdembed, s": ours,
-                f"{peer_name}, s": theirs,
-                "times faster": theirs / ours,
-            }
-        )
-    print_table(title, rows)
+def _row(label, ours, peer_name, peer, n_clips):
+    repeats = 5 if n_clips < 5000 else 3 if n_clips < 20000 else 1
+    mine, theirs = seconds(ours, repeats), seconds(peer, min(repeats, 3))
+    # On few cores the peers' thread pools get in each other's way, so they keep their better time.
+    with threadpool_limits(1):
+        theirs = min(theirs, seconds(peer, repeats))
+    return {
+        "clips": f"{n_clips:,} {label}",
+        "pdembed, s": mine,
+        f"{peer_name}, s": theirs,
+        "times faster": theirs / mine,
+    }
+
+
+def paper_head():
+    head = pdembed.PaperHeadClassifier()
+    rows = [
+        _row("synthetic", partial(head.fit, data), "PyTorch", partial(torch_fit, data), len(data))
+        for data in map(synthetic_clips, (200, 2200, 8247))
+    ]
+    print_table("The paper's head against a plain PyTorch loop: ten epochs", rows)
+
+
+def default_head():
+    head, peer = pdembed.HeadClassifier(), "scikit-learn"
+    on_arrays, on_embeddings = [], []
+    for n_clips in (None, 200, 2200, 8247, 82470):
+        label = "synthetic" if n_clips else "real"
+        data = synthetic_clips(n_clips) if n_clips else real_embeddings()
+        X, y = early_features(data), data.y
+        ours, theirs = partial(head.fit, X, y), partial(sklearn_fit, X, y)
+        on_arrays.append(_row(label, ours, peer, theirs, len(data)))
+
+        def first_fit(data=data):
+            features._memories.clear()  # Or else only the first repeat would average the layers.
+            head.fit(data)
+
+        row = _row(label, first_fit, peer, partial(sklearn_from_embeddings, data), len(data))
+        on_embeddings.append(row | {"pdembed again, s": seconds(partial(head.fit, data))})
+    print_table(
+        "One regression on 1,536 columns, against StandardScaler + LogisticRegression", on_arrays
+    )
+    print_table(
+        "The default head from Embeddings; the peer fits no corpus's own regression", on_embeddings
+    )
 
 
 def main():
-    _compare(
-        "The paper's head: ten epochs",
-        "PyTorch loop",
-        pdembed.PaperHeadClassifier(),
-        torch_fit,
-        (200, 2200, 22000),
-    )
-    _compare(
-        "The default head: one fit",
-        "StandardScaler + LogisticRegression",
-        pdembed.HeadClassifier(),
-        sklearn_fit,
-        (200, 2200, 8247, 82470),
-    )
+    paper_head()
+    default_head()
 
 
 if __name__ == "__main__":

@@ -218,12 +218,13 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
             guards.refuse_parted_speakers(X)
             y = guards.labels_of(X, y, "X")
             self.backbone_, self.n_features_in_ = X.backbone, X.shape[1]
-            self.corpora_: tuple[str, ...] = tuple(sorted(X.meta["corpus"].unique()))
         else:
             X, y = validate_data(self, X, y, dtype=np.float32, order="C")
-            self.backbone_, self.corpora_ = None, ()
+            self.backbone_ = None
         self.classes_ = guards.two_classes(y)
-        return Rows.of(X, (y == self.classes_[1]).astype(int))
+        rows = Rows.of(X, (y == self.classes_[1]).astype(int))
+        self.corpora_: tuple[str, ...] = () if rows.source is None else rows.corpora
+        return rows
 
     def _validation_rows(self, validation: Any) -> Rows | None:
         X, y = validation if isinstance(validation, tuple) else (validation, None)

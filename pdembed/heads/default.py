@@ -138,8 +138,9 @@ class HeadClassifier(Head):
     ) -> dict[str | None, Scorer]:
         """Return a task group's scorer for each known corpus, and under None for any other."""
         fitted = fits.get(group) or fits[self.routes_[0]]
-        # A corpus's centre on one task group says nothing of its centre on the other.
-        scorers = dict(fitted.scorers) if group in fits else {None: fitted.scorers[None]}
+        scorers: dict[str | None, Scorer] = {None: fitted.scorers[None]}
+        if group in fits:  # A corpus's centre on one task group says nothing of the other.
+            scorers |= fitted.scorers
         for name, rows in adapt.of_group(group).by_corpus() if adapt else ():
             if len(np.unique(rows.speaker)) >= FEWEST_SPEAKERS and name not in fitted.joined:
                 scorer, X = scorers.get(name, scorers[None]), self._features(rows)

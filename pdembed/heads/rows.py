@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -56,10 +57,8 @@ class Rows:
         positions = np.arange(len(X))
         y = np.full(len(X), -1) if y is None else y
         if isinstance(X, Embeddings):
-            corpus, names = pd.factorize(np.asarray(X.meta["corpus"], dtype=object), sort=True)
-            route = (X.meta["task"] != "vowel").to_numpy(np.intp)
-            speaker, corpora = hash_rows(X.meta, SPEAKER), tuple(map(str, names))
-            return cls(X, X.vectors, positions, y, route, route, speaker, corpus, corpora)
+            group, speaker, corpus, corpora = _coded(X)
+            return cls(X, X.vectors, positions, y, group, group, speaker, corpus, corpora)
         vectors = Vectors.of(ArrayStore({layer_name(0, "mean"): X}), positions)
         route, speaker = np.ones_like(y), positions.astype(np.uint64)
         return cls(None, vectors, positions, y, route, route, speaker, np.zeros_like(y), ("",))
@@ -144,6 +143,24 @@ class Rows:
                 f"stats={asked!r} must be one or more of {listing(map(repr, self.stored_stats))}."
             )
         return tuple(stat for stat in self.stored_stats if stat in given)
+
+
+_Codes = tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]
+_remembered: WeakKeyDictionary[Embeddings, tuple[np.ndarray, _Codes]] = WeakKeyDictionary()
+
+
+def _coded(data: Embeddings) -> _Codes:
+    """Return each row's task group, speaker and corpus, and the corpora's names.
+
+    A study passes the same data many times, so they are remembered until ``meta`` is edited.
+    """
+    columns = np.stack([np.asarray(data.meta[name], object) for name in ("task", *SPEAKER)])
+    known = _remembered.get(data)
+    if known is None or not np.array_equal(known[0], columns):
+        corpus, names = pd.factorize(columns[1], sort=True)
+        group, speaker = (columns[0] != "vowel").astype(np.intp), hash_rows(data.meta, SPEAKER)
+        known = _remembered[data] = columns, (group, speaker, corpus, tuple(map(str, names)))
+    return known[1]
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -145,3 +145,12 @@ for head in pdembed.HeadClassifier(), pdembed.PaperHeadClassifier():
 print({"torch", "matplotlib"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_an_edit_of_meta_in_place_is_followed(head, clips):
+    data = clips()
+    expected = head.fit(data).decision_function(data.assign(task="ddk"))
+    data.meta.loc[:, "task"] = "ddk"
+    assert np.array_equal(head.decision_function(data), expected)
+    data.meta["speaker"], data.meta["audio_id"] = "someone else", None
+    assert not head.seen(data).any()
