@@ -84,6 +84,8 @@ def time_epochs(device, n_recordings=128, epochs=2):
 
     from pdembed.audio.decode import decode
 
+    # Once a large block has been freed, glibc keeps memory between steps: the peer's best case.
+    torch.ones(7_000_000)
     rng = np.random.default_rng(0)
     number = np.arange(n_recordings)
     meta = pd.DataFrame({"speaker": number, "label": number % 2, "corpus": number // 2 % 4})

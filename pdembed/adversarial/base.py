@@ -55,8 +55,8 @@ class AdversarialModel(Head):
     random_state: int | None
 
     @abstractmethod
-    def _prepare(self, train: Rows, init: Any) -> None:
-        """Check the subclass's own options, and set ``layers_``, ``stats_`` and ``weights_``."""
+    def _prepare(self, train: Rows) -> None:
+        """Set ``layers_``, ``stats_`` and an empty ``weights_``."""
 
     @abstractmethod
     def _network(self, seed: "Generator") -> "Network":
@@ -144,7 +144,7 @@ class AdversarialModel(Head):
         self._check_options()
         # The trunk moves, so a route of `init` that gets no clips here would go stale.
         self.routes_ = tuple(route for route in ROUTES if len(train.on(route)))
-        self._prepare(train, init)
+        self._prepare(train)
         seeds = np.random.SeedSequence(self.random_state).generate_state(2)
         network = self._network(training.generator(seeds[0]))
         if init is not None:

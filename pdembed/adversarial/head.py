@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 STEPS_PER_EPOCH = 10
 LARGEST_BATCH = 256
 DAMPED_DIRECTIONS = 16
-WIDEST_SPREAD = 2
+WIDEST_SPREAD = 4
 
 
 class AdversarialHeadClassifier(AdversarialModel):
@@ -74,7 +74,7 @@ class AdversarialHeadClassifier(AdversarialModel):
         dropout: float = 0.2,
         epochs: int = 20,
         batch_size: int | None = None,
-        learning_rate: float = 0.2,
+        learning_rate: float = 0.1,
         weight_decay: float = 0.03,
         random_state: int | None = 1337,
     ) -> None:
@@ -91,10 +91,19 @@ class AdversarialHeadClassifier(AdversarialModel):
         self.weight_decay = weight_decay
         self.random_state = random_state
 
-    def _prepare(self, train: Rows, init: Any) -> None:
+    def _fit(self, train: Rows, validation: Rows | None, adapt: Rows | None, init: Any) -> None:
+        from pdembed.adversarial.training import one_thread
+
+        with one_thread():
+            super()._fit(train, validation, adapt, init)
+
+    def _check_options(self) -> None:
+        super()._check_options()
         check_count("width", self.width)
         if self.batch_size is not None:
             check_count("batch_size", self.batch_size)
+
+    def _prepare(self, train: Rows) -> None:
         self.layers_, self.stats_ = self._chosen(train)
         self.weights_ = {}
 

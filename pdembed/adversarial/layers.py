@@ -10,7 +10,7 @@ from torch.nn import functional
 NORM_EPSILON = 1e-5
 NORM_MOMENTUM = 0.1
 # The first convolution's output for this many segments stays in a CPU's cache until it is pooled.
-SEGMENTS_IN_CACHE = 16
+SEGMENTS_IN_CACHE = 8
 
 
 class _Reversal(torch.autograd.Function):
@@ -132,22 +132,21 @@ class FirstBlock(Block):
     """
 
     def _pooled(self, maps: Tensor, training: bool) -> Tensor:
-        frozen = not self.weight.requires_grad
-        if training and not frozen:
-            mean, variance = self._batch_statistics(maps)
-        else:
-            mean, variance = self.running_mean, self.running_var
+        windows = maps[:, 0].unfold(1, self.kernel[0], 1).unfold(2, self.kernel[1], 1)
+        patches = windows.permute(0, 3, 4, 1, 2).reshape(len(maps), math.prod(self.kernel), -1)
+        mean, variance = self.running_mean, self.running_var
+        if training and self.weight.requires_grad:
+            mean, variance = self._batch_statistics(patches)
         gain = self.scale * (variance + NORM_EPSILON).rsqrt()
-        filters = (self.weight * gain[:, None, None, None]).to(memory_format=torch.channels_last)
-        parts = (maps,) if maps.is_cuda else maps.split(SEGMENTS_IN_CACHE)
-        pooled = [
-            functional.max_pool2d(functional.conv2d(part, filters), self.pool) for part in parts
-        ]
-        return torch.cat(pooled) + (self.shift - gain * mean)[:, None, None]
+        filters = self.weight.flatten(1).T * gain
+        pooled = []
+        for part in (patches,) if maps.is_cuda else patches.split(SEGMENTS_IN_CACHE):
+            full = part.mT.bmm(filters.expand(len(part), -1, -1)).unflatten(1, windows.shape[1:3])
+            pooled.append(functional.max_pool2d(full.permute(0, 3, 1, 2), self.pool))
+        joined = pooled[0] if len(pooled) == 1 else torch.cat(pooled)
+        return joined + (self.shift - gain * mean)[:, None, None]
 
-    def _batch_statistics(self, maps: Tensor) -> tuple[Tensor, Tensor]:
-        patches = maps[:, 0].unfold(1, self.kernel[0], 1).unfold(2, self.kernel[1], 1)
-        patches = patches.permute(0, 3, 4, 1, 2).reshape(len(maps), math.prod(self.kernel), -1)
+    def _batch_statistics(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         count = len(patches) * patches.shape[2]
         centre = patches.mean((0, 2))
         covariance = (patches @ patches.mT).sum(0) / count - centre.outer(centre)

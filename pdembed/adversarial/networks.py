@@ -86,8 +86,8 @@ class Cnn1d(Trunk):
     def forward(self, segments: Tensor, mask: Tensor, noise: Generator | None = None) -> Tensor:
         maps = segments.mT.reshape(len(segments), 1, 1, -1)
         maps = self.third(self.second(self.first(maps, noise), noise), noise)
-        values, attention = maps[:, :, 0].chunk(2, dim=1)
-        return (values * attention.softmax(2)).sum(2)
+        values, attention = maps.permute(0, 2, 3, 1)[:, 0].chunk(2, dim=2)
+        return (values * attention.softmax(1)).sum(1)
 
 
 class Network(nn.Module):

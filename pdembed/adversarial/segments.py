@@ -62,10 +62,19 @@ def mel_segments(
     # Where a frame lies in the transform changes only the phase, so its zeros can all go last.
     before = _N_FFT // 2 - (_N_FFT - width) // 2
     segments = np.empty((len(pieces), *SEGMENT_SHAPE), np.float32)
+    padded = np.zeros(_SAMPLES + width, np.float32)
+    frames = sliding_window_view(padded, width)[::_HOP]
+    # Away from its ends, a segment's first half has the same frames as the last one's second half.
+    edge, half = -(-before // _HOP), len(frames) // 2
+    shared, fresh = np.arange(edge, half - edge + 1), np.arange(len(frames))
+    unshared = np.delete(fresh, shared)
+    power = np.zeros(SEGMENT_SHAPE, np.float32)
     for piece, segment in zip(pieces, segments, strict=True):
-        frames = sliding_window_view(np.pad(piece, (before, width - before)), width)[::_HOP]
-        spectrum = rfft(frames * window, _N_FFT)
-        power = _filters() @ (spectrum.real**2 + spectrum.imag**2).T
+        padded[before : before + _SAMPLES] = piece
+        spectrum = rfft(frames[fresh] * window, _N_FFT)
+        power[:, shared] = power[:, shared + half]
+        power[:, fresh] = _filters() @ (spectrum.real**2 + spectrum.imag**2).T
+        fresh = unshared
         decibels = 10 * np.log10(np.maximum(power, _FLOOR))
         decibels = np.maximum(decibels - decibels.max(), -_RANGE_DB)
         segment[:] = (decibels - decibels.mean()) / (decibels.std() or 1)

@@ -10,8 +10,10 @@ import pandas as pd
 
 from pdembed.adversarial.base import AdversarialModel, Inputs, check_choice, check_count
 from pdembed.adversarial.segments import recording_segments
+from pdembed.embeddings import Embeddings
 from pdembed.errors import PdembedError
 from pdembed.heads import Head, Rows
+from pdembed.heads.rows import ROUTES
 
 if TYPE_CHECKING:
     import torch
@@ -136,17 +138,32 @@ class SpectrogramClassifier(AdversarialModel):
             space |= {"lstm_units": [16, 32, 64], "sequence_length": [3, 5, 7, 9]}
         return space
 
+    def cache_segments(self, X: Embeddings) -> None:
+        """Compute these recordings' segments now, which `fit` would otherwise do as it meets them.
+
+        Raises
+        ------
+        PdembedError
+            If a recording has gone or changed.
+        """
+        self._check_options()
+        for route in ROUTES:
+            self._evidence(Rows.of(X).on(route), route)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the network for `load_model`, without this machine's folder and device."""
         Head.save(copy.copy(self).set_params(segment_folder=None, device="auto"), path)
 
-    def _prepare(self, train: Rows, init: Any) -> None:
+    def _prepare(self, train: Rows) -> None:
+        self.layers_, self.stats_, self.weights_ = (), (), {}
+
+    def _check_options(self) -> None:
+        super()._check_options()
         check_choice("network", self.network, NETWORKS)
         for name in _SIZES:
             check_count(name, getattr(self, name))
         if self.max_segments is not None:
             check_count("max_segments", self.max_segments)
-        self.layers_, self.stats_, self.weights_ = (), (), {}
 
     def _network(self, seed: "torch.Generator") -> "Network":
         from pdembed.adversarial import networks

@@ -1,7 +1,8 @@
 """The one training loop, and the one adversary, of all four models."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,17 @@ class Examples:
 def generator(seed: int, device: str | torch.device = "cpu") -> Generator:
     """Make a private stream of random numbers."""
     return Generator(device).manual_seed(int(seed))
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch to one thread: on tiny matrices, more only fight with NumPy's for the cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def ramp(progress: float) -> float:

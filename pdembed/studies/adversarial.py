@@ -16,7 +16,7 @@ from pdembed.embeddings.speakers import speaker_names
 from pdembed.errors import PdembedError, listing
 from pdembed.heads import guards
 from pdembed.report.text import count
-from pdembed.studies.adversarial_folds import Runner, Task, plan
+from pdembed.studies.adversarial_folds import LEFT_OUT, Fit, Runner, Task, plan
 from pdembed.studies.adversarial_result import AdversarialStudy
 from pdembed.studies.adversarial_tables import study_tables
 from pdembed.studies.scoring import labelled
@@ -96,7 +96,7 @@ def adversarial_study(
             " ".join(["The study needs two patients and two controls who did one task.", *notes])
         )
     if pretrain is not None:
-        fits += [replace(fit, pretrained=True) for fit in fits]
+        fits += _pretrained(fits, set(pretrain.meta["corpus"]), notes)
     folder = None if checkpoints is None else Path(checkpoints).expanduser()
     outcomes = Runner(model, pretrain, folder, n_jobs, progress).run(fits)
 
@@ -149,6 +149,23 @@ def _set_aside(
         f"{listing(vowels.meta['corpus'].unique())}, who take no other part in the study."
     )
     return data[~shared], vowels
+
+
+def _pretrained(fits: list[Fit], heard: set[str], notes: list[str]) -> list[Fit]:
+    """Repeat the fits from the pretrained model, for which a pretraining corpus is not new."""
+    kept, known = [], set()
+    for fit in fits:
+        tested = set(fit.task.visits["corpus"][fit.held_out])
+        if fit.test == LEFT_OUT and tested & heard:
+            known |= tested
+        else:
+            kept.append(replace(fit, pretrained=True))
+    if known:
+        notes.append(
+            f"The pretrained models have heard other speakers of {listing(sorted(known))}, so "
+            "their left-out test covers the other corpora only."
+        )
+    return kept
 
 
 def _tasks(data: Embeddings, asked: str | Sequence[str] | None, notes: list[str]) -> list[Task]:

@@ -12,15 +12,16 @@ import joblib
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from tqdm.auto import tqdm
 
 import pdembed
+from pdembed.adversarial import SpectrogramClassifier
 from pdembed.adversarial.base import AdversarialModel
 from pdembed.embeddings import Embeddings
 from pdembed.embeddings.folds import SpeakerKFold
 from pdembed.embeddings.speakers import VISIT, hash_rows, speaker_names
 from pdembed.errors import PdembedError, listing
 from pdembed.heads import load_model
+from pdembed.progress import progress_bar
 from pdembed.report.text import count
 
 TWINS = ("pooled", "adversarial")
@@ -139,14 +140,13 @@ class Runner:
         files = {fit: self._fit_file(fit) for fit in fits} if self.checkpoints else {}
         done = {fit: outcome for fit, file in files.items() if (outcome := _read(file))}
         waiting = [fit for fit in fits if fit not in done]
-        bar = tqdm(
+        bar = progress_bar(
+            self.progress,
             desc="Fitting",
             total=len(fits),
             initial=len(done),
             unit="fit",
             smoothing=0,
-            leave=False,
-            disable=not self.progress,
         )
         with bar:
             for number, outcome in self._outcomes(waiting):
@@ -157,6 +157,10 @@ class Runner:
         return {fit: done[fit] for fit in fits}
 
     def _outcomes(self, fits: list[Fit]) -> Iterator[tuple[int, Outcome]]:
+        if isinstance(self.model, SpectrogramClassifier):
+            # A missing recording should stop the study now, not hours into it.
+            for task in dict.fromkeys(fit.task for fit in fits):
+                self.model.cache_segments(task.data)
         base = self._pretrained() if any(fit.pretrained for fit in fits) else None
         calls = (
             joblib.delayed(_train_and_score)(

@@ -133,8 +133,8 @@ def _effect(row: pd.Series) -> str:
         plain = _estimate(row, "within_auroc" if row["test"] == FOLDS else "pooled_auroc")
         return "" if np.isnan(plain) else f"{where}, the plain model's mean AUROC is {plain}."
     effect = verdict(difference, 0, "helps", "hurts", "makes no clear difference")
-    if max(-difference.low, difference.high) < 0.02:
-        effect = "makes almost no difference"
+    if abs(difference) < 0.01:
+        effect = "makes no clear difference"
     return (
         f"{where}, the adversary {effect}: mean AUROC {number(row['adversarial_auroc'])} against "
         f"its twin's {number(row['pooled_auroc'])}, a difference of {difference}."
@@ -144,10 +144,8 @@ def _effect(row: pd.Series) -> str:
 def _hiding(probe: pd.DataFrame) -> str:
     if probe.empty:
         return ""
-    rows = probe.set_index("training")
-    plain, adversarial = (
-        _estimate(rows.iloc[rows.index.get_loc(t)], "balanced_accuracy") for t in TWINS
-    )
+    rows = (page.matching(probe, training=twin).iloc[0] for twin in TWINS)
+    plain, adversarial = (_estimate(row, "balanced_accuracy") for row in rows)
     change = verdict(adversarial.minus(plain), 0, "more easily", "less easily", "about as easily")
     return (
         f"A fresh probe finds the corpus {change} after adversarial training: balanced accuracy "

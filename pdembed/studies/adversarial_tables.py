@@ -86,13 +86,20 @@ def _performance(predictions: pd.DataFrame, bootstrap: Bootstrap) -> Iterator[tu
         for training, own in of_corpus.groupby("training", sort=False):
             scored[training] = Scored.of(own["label"], own["score"], own["group"])
             estimates = _metrics(scored[training], bootstrap)
-            aurocs[training].append(estimates["auroc"])
+            if not np.isnan(estimates["auroc"]):
+                aurocs[training].append(estimates["auroc"])
             yield "metrics", {"training": training, "corpus": corpus} | _columns(estimates)
         if "adversarial" in scored:
             differences.append(bootstrap.difference(scored["adversarial"], scored["pooled"]))
             yield "differences", {"corpus": corpus} | differences[-1].columns("auroc_difference")
-    means = {f"{name}_auroc": mean_estimate(aurocs[name]) for name in ("within", *TWINS)}
-    yield "summary", _columns(means | {"auroc_difference": mean_estimate(differences)})
+    # A mean over fewer corpora than its neighbours' could not be compared with them.
+    n_corpora = max(map(len, aurocs.values()), default=0)
+    means = {
+        f"{name}_auroc": mean_estimate(aurocs[name] if len(aurocs[name]) == n_corpora else [])
+        for name in ("within", *TWINS)
+    }
+    means["auroc_difference"] = mean_estimate(differences)
+    yield "summary", {"corpora": n_corpora} | _columns(means)
 
 
 def _columns(estimates: dict[str, Estimate]) -> Row:
