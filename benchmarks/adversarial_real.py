@@ -28,7 +28,7 @@ def study(name):
         model = pdembed.SpectrogramClassifier(name, epochs=20, max_segments=5)
     result = pdembed.adversarial_study(
         vowels,
-        model=model,
+        head=model,
         pretrain=vowels.select(corpus="svd").split((0.5, 0.5))[0],
         n_splits=5,
         checkpoints=FOLDER / "checkpoints",

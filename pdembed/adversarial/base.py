@@ -83,7 +83,7 @@ class AdversarialModel(Head):
         return np.ones(len(rows), int)
 
     @property
-    def uses_adapt(self) -> bool:  # type: ignore[override]
+    def uses_adapt(self) -> bool:
         """Whether ``adapt`` has any effect: only the adversary sees unlabelled clips."""
         return bool(self.strength)
 

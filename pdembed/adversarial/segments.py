@@ -61,20 +61,24 @@ def mel_segments(
     window = np.hanning(width + 1)[:-1].astype(np.float32)
     # Where a frame lies in the transform changes only the phase, so its zeros can all go last.
     before = _N_FFT // 2 - (_N_FFT - width) // 2
-    segments = np.empty((len(pieces), *SEGMENT_SHAPE), np.float32)
     padded = np.zeros(_SAMPLES + width, np.float32)
     frames = sliding_window_view(padded, width)[::_HOP]
     # Away from its ends, a segment's first half has the same frames as the last one's second half.
     edge, half = -(-before // _HOP), len(frames) // 2
-    shared, fresh = np.arange(edge, half - edge + 1), np.arange(len(frames))
-    unshared = np.delete(fresh, shared)
+    shared = np.arange(edge, half - edge + 1)
+    fresh = np.delete(np.arange(len(frames)), shared)
     power = np.zeros(SEGMENT_SHAPE, np.float32)
-    for piece, segment in zip(pieces, segments, strict=True):
+
+    def advance(piece: np.ndarray) -> None:
         padded[before : before + _SAMPLES] = piece
         spectrum = rfft(frames[fresh] * window, _N_FFT)
         power[:, shared] = power[:, shared + half]
         power[:, fresh] = _filters() @ (spectrum.real**2 + spectrum.imag**2).T
-        fresh = unshared
+
+    advance(np.roll(pieces[0], _SAMPLES // 2))
+    segments = np.empty((len(pieces), *SEGMENT_SHAPE), np.float32)
+    for piece, segment in zip(pieces, segments, strict=True):
+        advance(piece)
         decibels = 10 * np.log10(np.maximum(power, _FLOOR))
         decibels = np.maximum(decibels - decibels.max(), -_RANGE_DB)
         segment[:] = (decibels - decibels.mean()) / (decibels.std() or 1)

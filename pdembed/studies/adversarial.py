@@ -28,7 +28,7 @@ _OTHER_VOWEL = r"(?i)/?[eiou](?![a-z])"
 def adversarial_study(
     data: Embeddings,
     *,
-    model: str | AdversarialModel | None = None,
+    head: str | AdversarialModel | None = None,
     tasks: str | Sequence[str] | None = None,
     pretrain: str | Embeddings | None = None,
     n_splits: int = 10,
@@ -47,7 +47,7 @@ def adversarial_study(
     ----------
     data : Embeddings
         Two or more corpora. With one, only the within-corpus part can run.
-    model : str or estimator, optional
+    head : str or estimator, optional
         By default `AdversarialHeadClassifier`, which takes seconds. ``"2d-cnn"``,
         ``"time-cnn-lstm"`` and ``"1d-cnn"`` are the paper's networks with its settings, which take
         hours. Pass an estimator, such as ``SpectrogramClassifier("2d-cnn", epochs=20)``, to
@@ -68,7 +68,7 @@ def adversarial_study(
     progress : bool
         Show a progress bar.
     random_state : int
-        Seeds the folds, the intervals and the model, unless that has a seed of its own.
+        Seeds the folds, the intervals and the head, unless that has a seed of its own.
 
     Returns
     -------
@@ -81,7 +81,7 @@ def adversarial_study(
     """
     check_count("n_splits", n_splits, 2)
     check_count("random_state", random_state, 0)
-    model = _estimator(model, random_state)
+    model = _estimator(head, random_state)
     data, notes = labelled(data)
     guards.refuse_parted_speakers(data)
     data, pretrain = _set_aside(data, pretrain, notes)
@@ -102,7 +102,7 @@ def adversarial_study(
 
     options = {k: v for k, v in model.get_params().items() if k != "segment_folder"}
     settings = {
-        "model": type(model).__name__,
+        "head": type(model).__name__,
         "options": listing((f"{name}={value!r}" for name, value in options.items()), len(options)),
         "backbone": "none" if "network" in options else data.backbone or "the user's own features",
         "folds": n_splits,
@@ -111,23 +111,23 @@ def adversarial_study(
     return AdversarialStudy(study_tables(outcomes, random_state), notes, settings)
 
 
-def _estimator(model: object, random_state: int) -> AdversarialModel:
-    if model is None:
-        model = AdversarialHeadClassifier(random_state=None)
-    elif isinstance(model, str) and model in NETWORKS:
-        model = SpectrogramClassifier(model, random_state=None)
-    if not isinstance(model, AdversarialModel):
+def _estimator(head: object, random_state: int) -> AdversarialModel:
+    if head is None:
+        head = AdversarialHeadClassifier(random_state=None)
+    elif isinstance(head, str) and head in NETWORKS:
+        head = SpectrogramClassifier(head, random_state=None)
+    if not isinstance(head, AdversarialModel):
         raise PdembedError(
-            f"model={model!r:.80} must be one of {listing(map(repr, NETWORKS))}, a "
+            f"head={head!r:.80} must be one of {listing(map(repr, NETWORKS))}, a "
             "SpectrogramClassifier or an AdversarialHeadClassifier (the default)."
         )
-    if not model.strength:
+    if not head.strength:
         raise PdembedError(
-            "A model of strength 0 is its own plain twin. Give it a strength above 0; the study "
+            "A head of strength 0 is its own plain twin. Give it a strength above 0; the study "
             "makes the twin."
         )
-    seed = random_state if model.random_state is None else model.random_state
-    return clone(model).set_params(random_state=seed)
+    seed = random_state if head.random_state is None else head.random_state
+    return clone(head).set_params(random_state=seed)
 
 
 def _set_aside(

@@ -91,7 +91,7 @@ class AdversarialStudy(Readable):
             for name, lines in self._findings().items()
             for line in lines
         ]
-        return Shown(f"Adversarial study with {self.settings['model']}", sentences, shown)
+        return Shown(f"Adversarial study with {self.settings['head']}", sentences, shown)
 
     def _findings(self) -> dict[str, list[str]]:
         findings = {}

@@ -15,7 +15,7 @@ THREE = (0.5, 0.5, 0.5)
 
 
 def run(data, **options):
-    quick = {"model": AdversarialHeadClassifier(epochs=2), "n_splits": 2, "progress": False}
+    quick = {"head": AdversarialHeadClassifier(epochs=2), "n_splits": 2, "progress": False}
     return pdembed.adversarial_study(data, **quick | options)
 
 
@@ -40,9 +40,7 @@ def fits(monkeypatch):
 
 @pytest.fixture(scope="module")
 def study(shifted):
-    return run(
-        shifted(240, (0.8, 0.2, 0.5), tasks=("vowel", "ddk", "read")), model=None, n_splits=3
-    )
+    return run(shifted(240, (0.8, 0.2, 0.5), tasks=("vowel", "ddk", "read")), head=None, n_splits=3)
 
 
 def test_metrics_equal_scikit_learns_on_the_predictions(study):
@@ -133,8 +131,8 @@ def test_no_fit_is_reused_after_its_data_or_settings_change(shifted, tmp_path):
         (data.assign(label=relabelled.astype(float)), {}),
         (data.exclude(speaker="0-3"), {}),
         (data, {"random_state": 1}),
-        (data, {"model": AdversarialHeadClassifier(epochs=2, strength=3)}),
-        (data, {"model": AdversarialHeadClassifier(epochs=3)}),
+        (data, {"head": AdversarialHeadClassifier(epochs=2, strength=3)}),
+        (data, {"head": AdversarialHeadClassifier(epochs=3)}),
         (data, {"pretrain": shifted(20, seed=1)}),
         (data, {"pretrain": shifted(20, seed=2)}),
     ]
@@ -147,7 +145,7 @@ def test_no_fit_is_reused_after_its_data_or_settings_change(shifted, tmp_path):
 def test_a_network_study_with_pretraining_never_tests_on_those_speakers(vowels, tmp_path, fits):
     disorders = vowels.select(corpus="a").split((0.5, 0.5))[0]
     model = pdembed.SpectrogramClassifier("1d-cnn", channels=4, epochs=1, max_segments=1)
-    options = {"model": model, "pretrain": disorders, "checkpoints": tmp_path}
+    options = {"head": model, "pretrain": disorders, "checkpoints": tmp_path}
     predictions = run(vowels, **options).tables["predictions"]
     assert fits[0] == set(disorders.meta["speaker"])
     assert not fits[0] & set().union(predictions["speaker"], *fits[1:])
@@ -162,7 +160,7 @@ def test_a_missing_recording_stops_a_study_before_any_fit(voices, tmp_path, fits
     data = voices(tmp_path, 12, seed=4)
     (tmp_path / "4-11.wav").unlink()
     with pytest.raises(PdembedError, match=r"4-11.wav: file not found"):
-        run(data, model="2d-cnn")
+        run(data, head="2d-cnn")
     assert not fits
 
 
@@ -207,9 +205,9 @@ def test_impossible_studies_are_refused(shifted):
         (data.select(label=1), {}, "two patients and two controls"),
         (data.assign(label=[0.0, 1.0] * 20), {}, "different labels"),
         (data.features(0), {}, "must be Embeddings"),
-        (data, {"model": "cnn"}, "2d-cnn"),
-        (data, {"model": "2d-cnn"}, "read the audio"),
-        (data, {"model": AdversarialHeadClassifier(strength=0)}, "own plain twin"),
+        (data, {"head": "cnn"}, "2d-cnn"),
+        (data, {"head": "2d-cnn"}, "read the audio"),
+        (data, {"head": AdversarialHeadClassifier(strength=0)}, "own plain twin"),
         (data, {"pretrain": data}, "nobody is left"),
         (data, {"tasks": "ddk"}, "No row has task"),
         (data, {"n_splits": 1}, "n_splits"),
