@@ -14,6 +14,7 @@ from benchmarks.timing import print_table, real_embeddings
 from pdembed import HeadClassifier, PaperHeadClassifier, SpeakerKFold, calibration_draws
 from pdembed.evaluation.matching import MAX_AGE_GAP
 from pdembed.evaluation.metrics import auroc
+from pdembed.heads import Rows
 
 NAMES = {"svd": "SVD", "ah": "Ah", "voiced": "VOICED"}
 N_DRAWS = 20
@@ -149,11 +150,7 @@ def with_corpus_maps(fit_map, **options):
     """Score after passing each corpus's features through a map that is fitted to that corpus."""
 
     def features(data):
-        mean, std = (
-            np.mean([data.features(layer, stat) for layer in range(5)], axis=0)
-            for stat in ("mean", "std")
-        )
-        return np.hstack([mean, np.log(std)])
+        return Rows.of(data).features(range(5), data.stats, log_std=True)
 
     def score(train, audio, test):
         maps = {}
@@ -214,12 +211,12 @@ def variants(data):
     sentences = data.select(task="read").assign(task="vowel")
     for target in (*(vowels.select(corpus=corpus) for corpus in NAMES), sentences):
         sources = vowels.exclude(corpus=target.meta["corpus"][0])
-        pool, published = halves(target)
+        (pool, published), first_sources = halves(target), halves(sources)[0]
         for n_speakers in (0, 16):
             for name, score in VARIANTS.items():
                 for draw in draws(pool, n_speakers)[:10]:
                     test = undrawn(pool, draw)
-                    scores = score(halves(sources)[0] + draw, pool, test)
+                    scores = score(first_sources + draw, pool, test)
                     cells[name][f"First half, {n_speakers}"].append(auroc(test.y, scores))
                     scores = score(sources + draw, pool, published)
                     cells[name][f"Second half, {n_speakers}"].append(auroc(published.y, scores))

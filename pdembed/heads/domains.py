@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pdembed.errors import PdembedError, listing
 from pdembed.heads.rows import Rows
 
 # A column that varies by less than this share of its size holds only float32's rounding.
@@ -76,6 +77,11 @@ def centre_in_place(X: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.n
     X -= centre
     mean = np.full(len(X), 1 / len(X), np.float32) @ X
     variance = np.einsum("ij,ij->j", X, X).astype(float) / len(X) - mean.astype(float) ** 2
+    if len(columns := np.flatnonzero(~np.isfinite(variance))):
+        raise PdembedError(
+            f"The features' columns {listing(columns)} are too large for float32. Rescale them to "
+            "under 1e15."
+        )
     return centre, np.where(variance > (_ROUNDING * centre.astype(float)) ** 2, variance, 0)
 
 

@@ -5,6 +5,7 @@ subspace, and Newton's method finds the best point of that subspace from remembe
 """
 
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 from scipy.special import expit
@@ -15,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 TOLERANCE = 1e-3
 MAX_DIRECTIONS = 64
 MAX_PASSES = 5000
+ROWS_PER_SAMPLED, MAX_SAMPLED = 24, 1024
 
 
 def fit_logistic(
@@ -54,7 +56,8 @@ def fit_logistic(
     guess = float(np.linalg.norm(direction))
     # Rounding in float32 hides any gradient shorter than this.
     floor = 1e-7 * np.sqrt(X.shape[1]) * np.linalg.norm(weights)
-    for _ in range(MAX_PASSES):
+    precondition = None
+    for passes in range(MAX_PASSES):
         direction -= (basis[:size] @ direction) @ basis[:size]
         if (length := np.linalg.norm(direction)) > floor:
             basis[size] = direction / length
@@ -63,15 +66,40 @@ def fit_logistic(
         errors, settled = _newton_step(position[:size], products[:size], y, weights)
         coef = position[:size] @ basis[:size]
         direction = (errors.astype(np.float32) @ X) * shrink + coef
-        length = np.linalg.norm(coef)
-        if settled and np.linalg.norm(direction) <= TOLERANCE * length + 10 * floor:
+        length, distance = np.linalg.norm(coef), np.linalg.norm(direction)
+        if settled and distance <= TOLERANCE * length + 10 * floor:
             break
+        # Correlated columns slow the descent, and more so as rows grow.
+        if passes == 4 and distance > length / 2 and len(X) >= 64 * ROWS_PER_SAMPLED:
+            precondition = _preconditioner(X, shrink, errors, weights)
+        if precondition:
+            direction = precondition(direction)
         if size == MAX_DIRECTIONS:
             products[1] = position[1:] @ products[1:] / length
             basis[1], position[1], size = coef / length, length, 2
     else:
         warnings.warn("The regression did not converge. Lower C.", ConvergenceWarning, stacklevel=2)
     return coef * shrink, float(position[0])
+
+
+def _preconditioner(
+    X: np.ndarray, shrink: np.ndarray, errors: np.ndarray, weights: np.ndarray
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Invert the Hessian of a few rows, which are sampled evenly by their curvature."""
+    curvature = np.cumsum(np.abs(errors) * (1 - np.abs(errors) / weights))
+    count = min(len(X) // ROWS_PER_SAMPLED, MAX_SAMPLED)
+    step = curvature[-1] / count
+    sample = X[curvature.searchsorted((np.arange(count) + 0.5) * step)]
+    sample *= shrink * np.float32(np.sqrt(step))
+    gram = sample @ sample.T
+    # The damping hides the directions that so few rows measure badly.
+    inverse = np.linalg.inv(gram + (1 + 0.3 * gram.trace() / count) * np.eye(count, dtype="f4"))
+
+    def precondition(gradient: np.ndarray) -> np.ndarray:
+        turned = gradient - (inverse @ (sample @ gradient.astype(np.float32))) @ sample
+        return turned * (np.linalg.norm(gradient) / np.linalg.norm(turned))
+
+    return precondition
 
 
 def _newton_step(

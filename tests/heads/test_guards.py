@@ -145,3 +145,8 @@ def test_a_refused_fit_leaves_the_head_as_it_was(head, clips):
     assert np.array_equal(head.decision_function(other), before)
     assert head.seen(data).all()
     assert not head.seen(other).any()
+
+
+def test_features_that_overflow_are_refused():
+    with pytest.raises(PdembedError, match="columns 1 are too large"):
+        pdembed.HeadClassifier().fit(np.eye(4) * [1, 1e25, 1, 1], [0, 1, 0, 1])

@@ -46,3 +46,21 @@ def test_a_good_start_needs_few_passes_and_running_out_of_them_warns(monkeypatch
     np.testing.assert_allclose(again * scale, coef * scale, atol=1e-3)
     with pytest.warns(ConvergenceWarning):
         logistic.fit_logistic(X, scale, y, 0.01 * weights)
+
+
+def test_many_correlated_rows_need_few_passes(monkeypatch):
+    rng = np.random.default_rng(0)
+    mixing = rng.normal(size=(100, 100)) / np.arange(1, 101)[:, None]
+    X = (rng.normal(size=(8000, 100)) @ mixing).astype(np.float32)
+    scale, y = X.std(axis=0), (X[:, 0] + rng.normal(size=8000) > 0).astype(int)
+    expected = (
+        LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-10)
+        .fit(X / scale.astype(float), y)
+        .coef_[0]
+    )
+    monkeypatch.setattr(logistic, "MAX_PASSES", 25)
+    coef, _ = logistic.fit_logistic(X, scale, y, np.full(8000, 0.1))
+    np.testing.assert_allclose(coef * scale, expected, atol=1e-3)
+    monkeypatch.setattr(logistic, "ROWS_PER_SAMPLED", 8000)
+    with pytest.warns(ConvergenceWarning):
+        logistic.fit_logistic(X, scale, y, np.full(8000, 0.1))
