@@ -66,10 +66,14 @@ class Bootstrap:
         The number of resamples.
     random_state : int
         Seeds them. They do not depend on the order of the rows.
+    out_of_fold : bool
+        Whether the scores come from cross-validation, which widens the intervals of AUROC and
+        average precision.
     """
 
     n_rounds: int = 2000
     random_state: int | None = 1337
+    out_of_fold: bool = False
     _drawn: dict[int, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -106,8 +110,8 @@ class Bootstrap:
         value, variance = self._value_and_variance(a, lambda w: first(w) - second(w))
         least, most, freedom = _information(a, metric)
         # Half a disagreement each way (Agresti and Min): few trials may show none by luck.
-        spread = np.sqrt(variance + 1 / (least * most))
         middle = first(np.ones((len(a.y), 1)))[0] - value / 2
+        spread = np.sqrt(variance * self._inflation(metric, middle) + 1 / (least * most))
         reach = _quantile(freedom, middle) * spread if freedom else 2
         return Estimate(value, max(value - reach, -1), min(value + reach, 1))
 
@@ -121,7 +125,16 @@ class Bootstrap:
         trials, freedom = least, max(freedom, own_freedom)
         if freedom and variance > 1e-12:
             trials = value * (1 - value) / variance * (Z / _quantile(freedom, value)) ** 2
-        return wilson(value, min(max(trials, least), most))
+        return wilson(value, min(max(trials, least), most) / self._inflation(metric, value))
+
+    def _inflation(self, metric: str, value: float) -> float:
+        """Allow for what resampling finished scores cannot see: that the folds are dependent.
+
+        Of two speakers who sound alike, each trains the other's model, so their luck counts twice.
+        That doubles the variance at chance, and fades as a real signal takes over.
+        """
+        ranked = metric in ("auroc", "average_precision")
+        return 1 + 4 * value * (1 - value) if self.out_of_fold and ranked else 1
 
     def _value_and_variance(self, scored: Scored, statistic: Statistic) -> tuple[float, float]:
         distinct, speaker = np.unique(scored.groups, return_inverse=True)

@@ -1,6 +1,7 @@
 """`Evaluation`: what a table of scored clips says, with intervals."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -156,7 +157,9 @@ class Evaluation(Readable):
         scored, people = self.scored.per_visit(self.visits)[0], self.speaker_predictions
         auroc, pairs = matched_auroc(scored, people, self.bootstrap)
         age = people["age"].to_numpy(float)
-        by_age = self.bootstrap.estimate(Scored.of(scored.y, age, scored.groups)[~np.isnan(age)])
+        by_age = replace(self.bootstrap, out_of_fold=False).estimate(
+            Scored.of(scored.y, age, scored.groups)[~np.isnan(age)]
+        )
         return pd.Series(auroc.columns("auroc") | {"pairs": pairs} | by_age.columns("age_auroc"))
 
     @property

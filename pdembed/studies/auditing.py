@@ -135,7 +135,10 @@ def audit(data: Embeddings, *, n_permutations: int = 999, random_state: int | No
     """
     known, notes = labelled(data)
     shortcuts = shortcut_checks(known, n_permutations=n_permutations, random_state=random_state)
-    rng, bootstrap = np.random.default_rng(random_state), Bootstrap(500, random_state)
+    rng, bootstrap = (
+        np.random.default_rng(random_state),
+        Bootstrap(500, random_state, out_of_fold=True),
+    )
     layers = Rows.of(data).default_layers()
     duplicates, skipped = _duplicates(data, layers[0]), _skipped(data)
     checks = [

@@ -20,6 +20,7 @@ class Probe:
     scores: np.ndarray
     statistics: np.ndarray
     direction: int = 0
+    out_of_fold: bool = False
 
     @property
     def p_value(self) -> float:
@@ -81,7 +82,7 @@ def vector_probe(X: np.ndarray, labels: np.ndarray, rng: np.random.Generator) ->
     agreement = np.einsum("ij,ij->j", scores, labels) / (np.linalg.norm(scores, axis=0) + 1e-12)
     own = np.full(len(X), np.nan)
     own[known] = scores[:, 0]
-    return Probe(own, agreement)
+    return Probe(own, agreement, out_of_fold=True)
 
 
 def out_of_fold(X: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -117,7 +117,7 @@ def cross_evaluate(
     """
     require_head(getattr(head, "estimator", head))
     data, notes = labelled(data)
-    bootstrap = Bootstrap(n_rounds, random_state)
+    bootstrap = Bootstrap(n_rounds, random_state, out_of_fold=True)
     controls, patients = (len(np.unique(data.groups[data.y == label])) for label in (0, 1))
     if min(controls, patients) < 2:
         raise PdembedError(

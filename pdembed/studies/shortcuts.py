@@ -1,7 +1,7 @@
 """Whether the label follows from anything but the voice, within each corpus."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,7 @@ class People:
                 | {"p_value": np.nan, "note": probe}
             )
         known = ~np.isnan(probe.scores)
+        bootstrap = replace(bootstrap, out_of_fold=probe.out_of_fold)
         auroc = bootstrap.estimate(Scored.of(self.y, probe.scores, np.arange(len(known)))[known])
         why = "Known for one class only." if np.isnan(auroc) else ""
         p_value = np.nan if why else probe.p_value
