@@ -153,7 +153,7 @@ def _loose_table(paths: list[Path], reading: dict[str, Any]) -> pd.DataFrame:
 
 
 def _recipe(head: Head, corpus: str, own: str) -> ClipRecipe:
-    """Cut a known corpus as in training, and an unknown one as all the known ones, if they agree."""
+    """Cut a known corpus as in training, and a new one like the known ones if those agree."""
     if corpus in head.recipes_:
         return head.recipes_[corpus]
     trained = list(head.recipes_.values())

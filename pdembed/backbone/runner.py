@@ -9,23 +9,11 @@ import torch
 from torch import Tensor
 
 from pdembed.backbone.checkpoint import Checkpoint
+from pdembed.backbone.hardware import choose_device
 from pdembed.backbone.kernels import Placement, cpu_has_bfloat16
 from pdembed.backbone.packed import PackedModel, can_pack
 from pdembed.backbone.weights import Weights
 from pdembed.errors import PdembedError
-
-
-def choose_device(device: str) -> torch.device:
-    """Resolve ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``."""
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    chosen = torch.device(device)
-    if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
-        raise PdembedError(
-            f"device={device!r}, but torch sees {torch.cuda.device_count()} GPUs. "
-            "Use device='auto', or install a CUDA build of torch."
-        )
-    return chosen
 
 
 class Backbone:

@@ -52,7 +52,10 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("--target", metavar="NAME", help="the target corpus (default: each in turn)")
     _add_head(sub, "(default: both, side by side)")
 
-    _add_study(command(commands.audit), "audit")
+    sub = command(commands.audit)
+    _add_cache(sub)
+    _add_out(sub, "audit")
+    _add_random_state(sub)
 
     sub = command(commands.adversarial)
     _add_study(sub, "adversarial")

@@ -21,10 +21,12 @@ def demo(out: str, **options: Any) -> None:
     print(
         "Generating three synthetic corpora, and embedding them with the real backbone.", flush=True
     )
-    data = pdembed.extract(write_corpora(folder / "corpora"), folder / "synthetic.h5", **options)
+    data = pdembed.extract(
+        write_corpora(folder / "corpora", n_speakers=60), folder / "synthetic.h5", **options
+    )
     print(data, end="\n\n", flush=True)
     target, progress = data.meta["corpus"].iloc[-1], options.get("progress", True)
-    _report(pdembed.transfer_study(data, target, progress=progress), folder)
+    _report(pdembed.transfer_study(data, target, n_speakers=8, progress=progress), folder)
     print("These voices are synthetic: the results say nothing about Parkinson's disease.")
 
 
@@ -69,7 +71,7 @@ def adversarial(out: str, network: str | None = None, **options: Any) -> None:
     else:
         head = pdembed.AdversarialHeadClassifier(**settings)
     checkpoints = Path(out, "checkpoints")
-    _run_study(pdembed.adversarial_study, out=out, model=head, checkpoints=checkpoints, **options)
+    _run_study(pdembed.adversarial_study, out=out, head=head, checkpoints=checkpoints, **options)
 
 
 def train(

@@ -1,10 +1,8 @@
 """Running jobs, on this computer's threads or on a Dask cluster, with results in order."""
 
-import math
 import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -22,10 +20,6 @@ if TYPE_CHECKING:
 
     from pdembed.audio import ClipRecipe
     from pdembed.backbone.runner import Backbone
-
-# Each thread holds a job's activations; past this many, cores share a job instead.
-_MOST_CPU_JOBS = 8
-_MOST_GPU_DECODERS = 16
 
 Batches = Generator[Batch, None, None]
 
@@ -103,24 +97,12 @@ class Engine:
 
 def _run_in_threads(requests: Sequence[Request], backbone: "Backbone") -> Batches:
     """Let each thread decode and embed its own job, which overlaps the two and never waits."""
-    import torch
-    from threadpoolctl import threadpool_limits
+    from pdembed.backbone.hardware import job_threads
 
-    cores = torch.get_num_threads()
-    most = _MOST_CPU_JOBS if backbone.device.type == "cpu" else _MOST_GPU_DECODERS
-    threads = min(cores // math.ceil(cores / most), len(requests))
-    jobs = into_jobs(requests, JOB_SECONDS[backbone.device.type], threads)
-
-    def share_cores() -> None:
-        torch.get_num_threads()  # A thread's first call resets its count, so make it now.
-        torch.set_num_threads(cores // threads)
-
-    try:
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "", share_cores) as pool:
-            futures = (pool.submit(run_job, job, backbone) for job in jobs)
-            yield from _in_order(futures, lambda: 3 * threads)
-    finally:
-        torch.set_num_threads(cores)
+    with job_threads(backbone.device, len(requests)) as (pool, threads):
+        jobs = into_jobs(requests, JOB_SECONDS[backbone.device.type], threads)
+        futures = (pool.submit(run_job, job, backbone) for job in jobs)
+        yield from _in_order(futures, lambda: 3 * threads)
 
 
 def _in_order(futures: Iterator[Any], ahead: Callable[[], int]) -> Batches:

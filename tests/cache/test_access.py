@@ -25,7 +25,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
 try:
-    pdembed.extract(manifest, cache, backbone=backbone, precision="float32", device="cpu", progress=False)
+    options = {"precision": "float32", "device": "cpu", "progress": False}
+    pdembed.extract(manifest, cache, backbone=backbone, **options)
 except pdembed.CacheError as error:
     sys.exit(3 if "What it held is safe" in str(error) else 4)
 except KeyboardInterrupt:
@@ -46,7 +47,7 @@ def corpus(tmp_path_factory, write_corpus, tiny_backbone):
 def start_writer(corpus, cache, tiny_backbone):
     """Start a process that commits after every clip, so that it is mostly committing."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["pdembed.extraction", "pdembed.backbone.runner"])
+    context.set_forkserver_preload(["pdembed.extraction", "pdembed.backbone.runner", "pytest"])
 
     def start(most_bytes=-1):
         names = {"manifest": corpus[0], "cache": cache, "backbone": tiny_backbone}
@@ -92,7 +93,8 @@ def test_thirty_kills_and_five_interrupts_harm_nothing(start_writer, corpus, cac
         os.kill(process.pid, sent)
         process.join()
         assert process.exitcode == (2 if sent == signal.SIGINT else -signal.SIGKILL)
-        assert (count := assert_start_of(whole, cache)) >= seen
+        count = assert_start_of(whole, cache)
+        assert count >= seen
     extract(manifest, precision="float32", device="cpu")
     assert assert_start_of(whole, cache) == len(whole)
     assert {file.name for file in cache.parent.iterdir()} <= {"cache.h5", "cache.h5.lock"}

@@ -8,6 +8,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import pdembed
+from pdembed.backbone import hardware
 from pdembed.cli import main
 from pdembed.extraction import cluster, jobs
 
@@ -56,7 +57,7 @@ def test_the_command_gives_the_one_process_result(
 
 def test_each_worker_claims_a_gpu_of_its_own(client, tmp_path):
     names = (f"{tmp_path.name}-{os.getpid()}-a", f"{tmp_path.name}-{os.getpid()}-b")
-    assert sorted(client.run(lambda: cluster.claim_gpu(names)[0]).values()) == [0, 1]
+    assert sorted(client.run(lambda: hardware.claim_gpu(names)[0]).values()) == [0, 1]
 
 
 def test_a_study_on_the_cluster_gives_the_same_tables(
