@@ -5,13 +5,14 @@ second half's figures are the ones to quote. Only Ah is about Parkinson's diseas
 """
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 
 from benchmarks.timing import print_table, real_embeddings
-from pdembed import HeadClassifier, PaperHeadClassifier, SpeakerKFold, calibration_draws
+from pdembed import Embeddings, HeadClassifier, PaperHeadClassifier, SpeakerKFold, calibration_draws
 from pdembed.evaluation.matching import MAX_AGE_GAP
 from pdembed.evaluation.metrics import auroc
 from pdembed.heads import Rows
@@ -82,6 +83,7 @@ def within_corpora(data):
                 "Default head, matched pairs": matched(own, default),
                 "Layers and `C` from inner folds": auroc(own.y, scores(searched(HeadClassifier()))),
                 "`lean=False`": auroc(own.y, scores(HeadClassifier(lean=False))),
+                "`layers=[1, 2, 3]`": auroc(own.y, scores(HeadClassifier(layers=[1, 2, 3]))),
                 "The paper's head": auroc(own.y, scores(PaperHeadClassifier())),
                 "Labels shuffled": auroc(shuffled.y, scores(HeadClassifier(), shuffled)),
                 "Age alone": auroc(own.y, own.meta["age"]),
@@ -163,16 +165,13 @@ def with_corpus_maps(fit_map, **options):
             X = features(data)
             for corpus, rows in data.meta.groupby("corpus").indices.items():
                 X[rows] = maps[corpus](X[rows])
-            return data.with_features(X)
+            mean, log_std = np.hsplit(X, 2)
+            wrapped = Embeddings.from_arrays(mean, data.meta, std=np.exp(log_std))
+            return replace(wrapped, backbone=data.backbone)
 
-        head = HeadClassifier(lean=False, smooth=False, **options)
-        return head.fit(mapped(train)).decision_function(mapped(test))
+        return with_options(**options)(*map(mapped, (train, audio, test)))
 
     return score
-
-
-def own_scale(X, controls):
-    return lambda rows: (rows - X.mean(axis=0)) / X.std(axis=0)
 
 
 def control_centroid(X, controls):
@@ -181,7 +180,10 @@ def control_centroid(X, controls):
 
 def coral(X, controls):
     """Whiten by the corpus's covariance plus the identity, which aligns all corpora's."""
-    standardised = own_scale(X, controls)
+
+    def standardised(rows):
+        return (rows - X.mean(axis=0)) / X.std(axis=0)
+
     _, values, axes = np.linalg.svd(standardised(X) / np.sqrt(len(X)), full_matrices=False)
     change = (values**2 + 1) ** -0.5 - 1
     return lambda rows: standardised(rows) + (standardised(rows) @ axes.T * change) @ axes
@@ -193,14 +195,13 @@ VARIANTS = {
     "`balance=False`": with_options(balance=False),
     "`lean=False`": with_options(lean=False),
     "`smooth=False`": with_options(smooth=False),
+    "`rescale=True`": with_options(rescale=True),
     '`stats="mean"`': with_options(stats="mean"),
     "`layers=[1, 2, 3]`": with_options(layers=[1, 2, 3]),
     "`layers=12`": with_options(layers=12),
     "Layers and `C` from inner folds": by_inner_folds,
-    "Plain: `lean=False, smooth=False`": with_options(lean=False, smooth=False),
-    "Plain, each corpus with its own scale": with_corpus_maps(own_scale),
-    "Plain, centred on controls": with_corpus_maps(control_centroid, centre=False),
-    "Plain, CORAL": with_corpus_maps(coral, C=0.1),
+    "Each corpus centred on its controls": with_corpus_maps(control_centroid, centre=False),
+    "CORAL": with_corpus_maps(coral),
 }
 
 

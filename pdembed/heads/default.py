@@ -40,6 +40,8 @@ class HeadClassifier(Head):
         the square root of its size. Otherwise every clip counts once.
     centre : bool
         Tell corpora apart. Otherwise all rows are pooled as one corpus and ``adapt`` is ignored.
+    rescale : bool
+        Also divide each corpus by its own spread, instead of the spread that all share.
     lean : bool
         Fit each corpus's own regression, on the first stat. Its share of the corpus's log-odds is
         ``n / (n + 24)`` for ``n`` labelled speakers, half of each class.
@@ -66,6 +68,7 @@ class HeadClassifier(Head):
         *,
         balance: bool = True,
         centre: bool = True,
+        rescale: bool = False,
         lean: bool = True,
         smooth: bool = True,
         recalibrate: bool = False,
@@ -75,6 +78,7 @@ class HeadClassifier(Head):
         self.C = C
         self.balance = balance
         self.centre = centre
+        self.rescale = rescale
         self.lean = lean
         self.smooth = smooth
         self.recalibrate = recalibrate
@@ -123,15 +127,18 @@ class HeadClassifier(Head):
             starts[None] = init.weights_[f"{route}/shared"]
         domains = find_domains(rows, by_corpus=bool(self.centre), balance=self.balance)
         X = self._features(rows[np.concatenate([domain.positions for domain in domains])])
-        settings = transfer.Settings(
+        return transfer.fit_regressions(X, domains, self._settings(), starts)
+
+    def _settings(self) -> transfer.Settings:
+        return transfer.Settings(
             C=self.C,
             balance=self.balance,
+            rescale=self.rescale,
             lean=self.lean,
             smooth=self.smooth,
             dim=self.n_features_in_,
             from_backbone=self.backbone_ is not None,
         )
-        return transfer.fit_regressions(X, domains, settings, starts)
 
     def _scorers(
         self, group: str, fits: dict[str, Regressions], adapt: Rows | None
@@ -144,7 +151,9 @@ class HeadClassifier(Head):
         for name, rows in adapt.of_group(group).by_corpus() if adapt else ():
             if len(np.unique(rows.speaker)) >= FEWEST_SPEAKERS and name not in fitted.joined:
                 scorer, X = scorers.get(name, scorers[None]), self._features(rows)
-                scorers[name] = transfer.adapted(scorer, X, rows.speaker, fitted.scale, self.smooth)
+                scorers[name] = transfer.adapted(
+                    scorer, X, rows.speaker, fitted.scale, self._settings()
+                )
         return scorers
 
     def _recalibrate(self, scorers: dict[str | None, Scorer], validation: Rows) -> None:

@@ -61,6 +61,7 @@ class Settings:
 
     C: float | None
     balance: bool
+    rescale: bool
     lean: bool
     smooth: bool
     dim: int
@@ -88,6 +89,13 @@ def fit_regressions(
     if sum(n_speakers) < FEWEST_SPEAKERS and settings.from_backbone:
         variance = variance.reshape(-1, settings.dim).mean(axis=1).repeat(settings.dim)
     scale = spread(variance)
+    stretches = np.ones((len(domains), X.shape[1]), np.float32)
+    if settings.rescale:
+        for block, stretch, own, count in zip(
+            blocks, stretches, variances, n_speakers, strict=True
+        ):
+            stretch[:] = _stretch(own, count, scale)
+            block /= stretch
 
     # A large corpus counts by the root of its size, so that it cannot drown the others; a tiny one
     # by its size, so that two or three speakers cannot rule.
@@ -109,7 +117,10 @@ def fit_regressions(
     lean = settings.lean and (
         len(domains) > 1 or settings.from_backbone or X.shape[1] > settings.dim
     )
-    for domain, block, centre, variance in zip(domains, blocks, centres, variances, strict=True):
+    parts = zip(
+        domains, blocks, centres, np.divide(variances, stretches**2), stretches, strict=True
+    )
+    for domain, block, centre, variance, stretch in parts:
         scorer, name = replace(scorers[None], centre=centre, size=domain.size), domain.corpora[0]
         if lean and domain.n_speakers.min() >= FEWEST_SPEAKERS / 2:
             solutions[name], intercept = fit_logistic(
@@ -120,13 +131,14 @@ def fit_regressions(
                 starts.get(name),
             )
             scorer = _leaning(scorer, solutions[name], intercept)
+        scorer = replace(scorer, coef=scorer.coef / stretch)
         scorers.update((corpus, scorer) for corpus in domain.corpora)
     joined = domains[-1].corpora if len(domains[-1].corpora) > 1 else ()
     return Regressions(scorers, solutions, scale, joined)
 
 
 def adapted(
-    scorer: Scorer, X: np.ndarray, speaker: np.ndarray, scale: np.ndarray, smooth: bool
+    scorer: Scorer, X: np.ndarray, speaker: np.ndarray, scale: np.ndarray, settings: Settings
 ) -> Scorer:
     """Move a scorer towards a corpus's unlabelled rows ``X``, which are overwritten."""
     shares = speaker_shares(speaker)
@@ -135,7 +147,10 @@ def adapted(
     mean = shares.astype(np.float32) @ X
     centre = np.average([scorer.centre, mean], axis=0, weights=[scorer.size, FEWEST_SPEAKERS])
     coef = scorer.coef
-    if smooth:
+    if settings.rescale and not scorer.size:
+        stretch = _stretch(X.var(axis=0), n_speakers, scale)
+        coef, scale = coef / stretch, scale * stretch
+    if settings.smooth:
         X -= mean
         coef = _smoothed(coef, X, speaker, shares, scale, SMOOTHING * (1 - scorer.lean))
     return replace(scorer, coef=coef, centre=centre, unlabelled=n_speakers)
@@ -161,6 +176,13 @@ def recalibrated(scorer: Scorer, X: np.ndarray, speaker: np.ndarray, y: np.ndarr
         coef=np.exp(log_slope) * scorer.coef,
         intercept=np.exp(log_slope) * scorer.intercept + offset,
         validated=round(shares.sum()),
+    )
+
+
+def _stretch(variance: np.ndarray, n_speakers: int, scale: np.ndarray) -> np.ndarray:
+    """Return a corpus's spread over the shared one, drawn towards 1 while its speakers are few."""
+    return np.sqrt(
+        (n_speakers * variance / scale**2 + FEWEST_SPEAKERS) / (n_speakers + FEWEST_SPEAKERS)
     )
 
 

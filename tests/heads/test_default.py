@@ -238,3 +238,18 @@ def test_units_of_wrapped_features_do_not_matter(vowels):
         *(HeadClassifier().fit(own, adapt=own).decision_function(own) for own in (one, other)),
         atol=1e-2,
     )
+
+
+@pytest.mark.parametrize("labelled", [False, True])
+def test_rescale_undoes_a_corpus_with_louder_columns(vowels, labelled):
+    def target(first):
+        data = vowels("b", 400, first=first, dim=40)
+        return data.with_features(data.features(0) * np.append(1, np.full(39, 30)))
+
+    sources = vowels(n_speakers=400, dim=40)
+    sources, audio, test = sources.with_features(sources.features(0)), target(0), target(500)
+    train = sources + calibration_draws(audio, n_speakers=40)[0] if labelled else sources
+    shared, own = (
+        HeadClassifier(rescale=rescale).fit(train, adapt=audio) for rescale in (False, True)
+    )
+    assert auroc(own, test) > auroc(shared, test) + 0.1

@@ -50,7 +50,7 @@ def load(path, header, weights):
 
 
 def test_the_default_head(data, tmp_path):
-    params = {"layers": None, "stats": None, "C": None, "recalibrate": False}
+    params = {"layers": None, "stats": None, "C": None, "rescale": False, "recalibrate": False}
     params |= {"balance": True, "centre": True, "lean": True, "smooth": True}
     header = {
         "head": "HeadClassifier",
