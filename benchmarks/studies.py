@@ -103,6 +103,12 @@ def paper():
             fits.append((self, X, validation, init))
             return super().fit(X, y, validation=validation, adapt=adapt, init=init)
 
+    def our_loop():
+        for fitted, train, validation, init in fits:
+            pdembed.PaperHeadClassifier.fit(
+                Recorded(fitted.random_state), train, validation=validation, init=init
+            )
+
     def torch_loop():
         models = {None: None}
         for fitted, train, validation, init in fits:
@@ -112,13 +118,11 @@ def paper():
 
     _paper_experiments(pdembed.load(cache), Recorded())
     torch_fit(fits[0][1])  # Its first step imports much.
+    theirs = seconds(torch_loop, 1)
+    peer = f"its {len(fits)} fits in PyTorch"
     rows = [
-        _row(
-            "the paper's experiments, with intervals",
-            ours,
-            f"its {len(fits)} fits in PyTorch",
-            seconds(torch_loop, 1),
-        ),
+        _row("the same fits alone", seconds(our_loop), peer, theirs),
+        _row("the paper's experiments, with intervals", ours, peer, theirs),
         {"job": "transfer_study: also baselines, shortcuts and 13 layers", "pdembed, s": whole},
     ]
     print_table(f"The paper's head on 8,247 clips, with {TARGET} as the target", rows)

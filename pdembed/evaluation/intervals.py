@@ -110,10 +110,15 @@ class Bootstrap:
         value, variance = self._value_and_variance(a, lambda w: first(w) - second(w))
         least, most, freedom = _information(a, metric)
         # Half a disagreement each way (Agresti and Min): few trials may show none by luck.
-        middle = first(np.ones((len(a.y), 1)))[0] - value / 2
-        spread = np.sqrt(variance * self._inflation(metric, middle) + 1 / (least * most))
+        of_a = first(np.ones((len(a.y), 1)))[0]
+        middle = of_a - value / 2
+        inflation = self._inflation(metric, middle)
+        spread = np.sqrt(variance * inflation + 1 / (least * most))
         reach = _quantile(freedom, middle) * spread if freedom else 2
-        return Estimate(value, max(value - reach, -1), min(value + reach, 1))
+        # With very few speakers t is huge, so the widest unpaired interval sets a bound.
+        one, two = (wilson(min(max(own, 0), 1), least / inflation) for own in (of_a, of_a - value))
+        widest = one.minus(two)
+        return Estimate(value, max(value - reach, widest.low), min(value + reach, widest.high))
 
     def share(
         self, scored: Scored, statistic: Statistic, metric: str, freedom: float = 0
@@ -134,7 +139,7 @@ class Bootstrap:
         That doubles the variance at chance, and fades as a real signal takes over.
         """
         ranked = metric in ("auroc", "average_precision")
-        return 1 + 4 * value * (1 - value) if self.out_of_fold and ranked else 1
+        return 1 + _relative_spread(value) if self.out_of_fold and ranked else 1
 
     def _value_and_variance(self, scored: Scored, statistic: Statistic) -> tuple[float, float]:
         distinct, speaker = np.unique(scored.groups, return_inverse=True)
@@ -180,9 +185,14 @@ def wilson(share: float, trials: float) -> Estimate:
     return Estimate(share, np.clip(centre - reach, 0, share), np.clip(centre + reach, share, 1))
 
 
+def _relative_spread(share: float) -> float:
+    """Return a trial's standard deviation, against its greatest: 1 at a half, 0 at either end."""
+    return np.sqrt(max(4 * share * (1 - share), 0))
+
+
 def _quantile(freedom: float, share: float) -> float:
     """Return Student's t. Near 0 or 1 few speakers make the variance, so it is less well known."""
-    return stdtrit(max(freedom * np.sqrt(max(4 * share * (1 - share), 0)), 1), 0.975)
+    return stdtrit(max(freedom * _relative_spread(share), min(freedom, 5)), 0.975)
 
 
 def _classes(metric: str) -> list[int]:
@@ -216,6 +226,8 @@ def _information(scored: Scored, metric: str) -> tuple[float, float, float]:
     clips = [np.unique(part, return_counts=True)[1] for part in parts if len(part)]
     speakers = np.array([own.sum() ** 2 / (own**2).sum() for own in clips])  # Kish's count.
     most = float(np.prod([own.sum() for own in clips], dtype=float))
+    if metric == "average_precision":
+        most = len(scored.y)
     if speakers.min() == 1:
         return 1, most, 0
     freedom = (1 / speakers).sum() ** 2 / (1 / (speakers**2 * (speakers - 1))).sum()  # Welch's.

@@ -251,6 +251,8 @@ class Evaluation(Readable):
             | self.estimate(name, level="speaker").columns("speakers")
             for name in names
         )
+        if len(self.speaker_predictions) == len(self.predictions):
+            overall = overall.filter(regex="^(metric|speakers)")
         groups = self.table.query("level == 'clip' and by != 'all'")
         groups = groups[groups.groupby("by")["group"].transform("size") > 1]
         shown = "^(by|group|patients|controls|auroc|sensitivity|specificity)"

@@ -56,7 +56,13 @@ def plot_roc(
     if _draw_curves(ax, curves, "false_positive_rate", "sensitivity"):
         ax.plot([0, 1], [0, 1], ":", color=GREY, linewidth=0.9)
         for n, (name, (specificity, sensitivity)) in enumerate((points or {}).items()):
-            look = {"color": "black", "fillstyle": "none", "markersize": 8, "label": plain(name)}
+            look = {
+                "color": "black",
+                "fillstyle": "none",
+                "markersize": 8,
+                "clip_on": False,
+                "label": plain(name),
+            }
             ax.plot(1 - specificity, sensitivity, MARKERS[n % len(MARKERS)], **look)  # type: ignore[arg-type]
         legend(ax)
     return ax
@@ -145,7 +151,7 @@ def plot_estimates(
     for row in np.setdiff1d(position, position[table[value].notna()]):
         ax.text(reference, row, " n/a", color=GREY, fontsize=8, va="center")
     ax.axvline(reference, linestyle=":", color=GREY, linewidth=0.9)
-    ax.set_yticks(range(len(names)), [plain(name, 28) for name in names])
+    ax.set_yticks(range(len(names)), [plain(name, 24) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5 - (0.12 * len(names) if series else 0))
     if reference == 0.5:
         ax.set(xlim=(0, 1.02), xticks=UNIT_TICKS)

@@ -108,7 +108,8 @@ class Audit(Readable):
         made = self.table[self.table["auroc"].notna() | self.table["flagged"]]
         title = f"Audit: {count(self.table['flagged'].sum(), 'check')} flagged (95% intervals)"
         columns = "^(corpus|check|speakers|auroc.*|.*p_value|flagged)$"
-        return Shown(title, self.findings, {"": made.filter(regex=columns)})
+        rule = f"A check is flagged where its p value, adjusted for all checks, is {RISK} or less."
+        return Shown(title, self.findings, {rule: made.filter(regex=columns)})
 
 
 def audit(data: Embeddings, *, n_permutations: int = 999, random_state: int | None = 1337) -> Audit:

@@ -1,6 +1,7 @@
 """A study's tables in plain sentences."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -34,11 +35,10 @@ def target_findings(tables: Tables, target: str, heads: list[str]) -> list[str]:
         return matching_rows(tables[name], target=target, head=head, **wanted)
 
     def per_head(describe: Callable[[Callable[..., pd.DataFrame]], str]) -> str:
-        return " ".join(
-            f"{head[:1].upper()}{head[1:]} head: " * (len(heads) > 1)
-            + describe(lambda name, head=head, **wanted: rows(name, head, **wanted))
-            for head in heads
-        )
+        said = {head: describe(partial(rows, head=head)) for head in heads}
+        if len(set(said.values())) == 1:
+            return _capitalised(said[heads[0]])
+        return " ".join(f"{_capitalised(head)} head: {words}" for head, words in said.items())
 
     model = rows("calibration", model=models.CALIBRATED).iloc[0]
     size = f"{count(model['patients'], 'patient')} and {count(model['controls'], 'control')}"
@@ -63,12 +63,16 @@ def target_findings(tables: Tables, target: str, heads: list[str]) -> list[str]:
     ]
     if not np.isnan(model["auroc"]):
         findings += [
-            _against_baselines(f"T{who[1:]}", rows("baselines")),
+            _against_baselines(_capitalised(who), rows("baselines")),
             wording.matching(estimate_of(model, "matched_auroc"), model["matched_pairs"]),
             _at_threshold(model),
             _enough_speakers(rows("exposure")),
         ]
     return list(filter(None, findings))
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _labelled(model: pd.Series) -> str:

@@ -62,7 +62,12 @@ def _overview(study: "TransferStudy") -> Section:
         "Overview",
         [
             *GLOSSARY,
-            Table("AUROC on each target's test clips", study.headline, name="headline"),
+            Table(
+                "AUROC on each target's test clips",
+                study.headline,
+                "A head that cannot use unlabelled audio has no 'pooled + audio'.",
+                "headline",
+            ),
             Table("Corpora", corpora.drop(columns=never.index[never]), "The paper's Table 2."),
             Table("Shortcuts", shortcuts, SHORTCUT_CAPTION),
         ],
@@ -91,6 +96,8 @@ def _across(study: "TransferStudy") -> Section:
 def _target(study: "TransferStudy", target: str) -> Section:
     def table(title: str, name: str, columns: str, caption: str) -> Table:
         rows = matching_rows(study.tables[name], target=target)
+        if name == "thresholds":  # Too wide for the page; the file keeps the range.
+            rows = rows.drop(columns=["fnr_difference_min", "fnr_difference_max"])
         return Table(title, _columns(rows, f"head {columns} note"), caption)
 
     def figure(
@@ -105,7 +112,7 @@ def _target(study: "TransferStudy", target: str) -> Section:
         )
 
     heads = study.heads
-    tall = {"size": (5.2, 1.6 + 1.4 * len(heads)), "left": 1.6}
+    tall = {"size": (5.2, 1.6 + 1.4 * len(heads)), "left": 1.75}
     items: list[Table | Figure] = [
         figure(
             "calibration",
@@ -177,10 +184,11 @@ def _target(study: "TransferStudy", target: str) -> Section:
         table(
             "Three thresholds of each model",
             "thresholds",
-            "model rule target_data threshold sensitivity specificity fnr_difference "
+            "model rule chosen_on threshold sensitivity specificity fnr_difference "
             "abs_fnr_difference failed_constraints",
             "The paper's Table 6, on the test split. The paper's own rule is optimistic, because "
-            "the same speakers choose the threshold and score it.",
+            "the same speakers choose the threshold and score it. Target data as under "
+            "Calibration, plus the speakers who chose the threshold.",
         ),
         figure(
             "tasks",

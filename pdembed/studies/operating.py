@@ -16,7 +16,7 @@ from pdembed.studies.setup import NOTHING, Fit, Setup
 
 YOUDEN = "Youden"
 FAIR = "fair"
-OPTIMISTIC = "fair on test (optimistic)"
+OPTIMISTIC = "fair, optimistic"
 
 
 def threshold_sweeps(setup: Setup, target: str) -> pd.DataFrame:
@@ -45,10 +45,11 @@ def fair_thresholds(
         scored = setup.scored(fit, test)
         for rule, part in {YOUDEN: "", FAIR: "validation", OPTIMISTIC: "test"}.items():
             threshold, failed, used, why = fit.threshold, "", row["target_data"], fit.missing
+            chosen_on = "sources' validation"
             if part:
                 rows = setup.rows(part, target)
-                chosen_on = f"threshold from {setup.n_speakers_in(rows):,} {part} speakers"
-                used = chosen_on if used == "none" else f"{used}; {chosen_on}"
+                chosen_on = f"{setup.n_speakers_in(rows):,} {part} speakers"
+                used = f"{used}; ".removeprefix("none; ") + f"threshold from {chosen_on}"
                 sweep, threshold = _sweep(setup, fit, rows), np.nan
                 if sweep and not sweep.missing:
                     choice = sweep.recommend(min_sensitivity, min_specificity)
@@ -60,7 +61,12 @@ def fair_thresholds(
             gaps = measures.fnr_differences(at, setup.sex[test])
             table.append(
                 row
-                | {"rule": rule, "target_data": used, "threshold": threshold}
+                | {
+                    "rule": rule,
+                    "chosen_on": chosen_on,
+                    "target_data": used,
+                    "threshold": threshold,
+                }
                 | measures.estimates(setup, at, "sensitivity", "specificity")
                 | measures.fairness(setup, at, test)
                 | {"abs_fnr_difference": np.abs(gaps).mean(), "failed_constraints": failed}

@@ -33,6 +33,7 @@ NUMBERS = {
 }
 CATEGORIES = {"sex": "sex", "sample rate": "source_rate"}
 PAUSES = "pause spectrum"
+CONSTANT = "The same for every speaker."
 CHECKS = ("age", "sex", "sample rate", "duration", "level", PAUSES, "task mix")
 
 
@@ -133,7 +134,6 @@ def shortcut_findings(table: pd.DataFrame) -> list[str]:
     """Put the flagged checks into sentences, and say which could not be made."""
     findings = []
     for corpus, own in table[table["corpus"] != ALL].groupby("corpus"):
-        made = own["p_value"].notna() | own["note"].str.startswith("The same")
         found = [
             f"{row['check']} alone, with an AUROC of {estimate_of(row, 'auroc')}: {row['detail']}"
             for _, row in own[own["flagged"]].iterrows()
@@ -143,15 +143,16 @@ def shortcut_findings(table: pd.DataFrame) -> list[str]:
                 f"In {corpus}, a model can score without hearing the disease. The label follows "
                 f"from {'; and from '.join(found)}."
             )
-        if made.any() and not own["flagged"].any():
+        elif len(made := own["check"][own["p_value"].notna()]):
             findings.append(
-                f"In {corpus}, no shortcut was found in {listing(own['check'][made])}. With "
+                f"In {corpus}, no shortcut was found in {listing(made)}. With "
                 f"{own['speakers'].max():,} speakers, a weak one could still be missed."
             )
-        if not made.all():
-            findings.append(
-                f"In {corpus}, there is too little data to check {listing(own['check'][~made])}."
-            )
+        unmade = own[~own["note"].isin(["", CONSTANT])].groupby("note", sort=False)["check"]
+        if gaps := [
+            f"{listing(checks)} ({str(why).lower().rstrip('.')})" for why, checks in unmade
+        ]:
+            findings.append(f"Not checked in {corpus}: {'; '.join(gaps)}.")
     for _, row in table[table["flagged"] & (table["corpus"] == ALL)].iterrows():
         findings.append(
             f"The share of patients differs between corpora ({row['detail']}). With corpora "
@@ -168,12 +169,12 @@ def _probe(people: People, check: str, labels: np.ndarray, rng: np.random.Genera
         return f"Needs {FEWEST_PER_CLASS} patients and {FEWEST_PER_CLASS} controls."
     if check == PAUSES:
         spectra = people.data.audio_features("pause_spectrum")
-        if spectra is None or np.isnan(spectra).all():
-            return "Not known: no pause was measured."
+        if spectra is None:
+            return "Not known."
         X = people.means(spectra, by_task=True)
         # Whether there is a pause depends on how a person speaks, so its absence must not count.
         if np.bincount(people.y[~np.isnan(X[:, 0])], minlength=2).min() < FEWEST_PER_CLASS:
-            return "Too few patients or controls have a pause."
+            return "Too few files of patients or controls have a pause."
         return probes.vector_probe(X, labels, rng)
     column = NUMBERS[check][0] if check in NUMBERS else CATEGORIES.get(check, check)
     values = meta["task"] == "vowel" if check == "task mix" else meta.get(column)
@@ -186,7 +187,7 @@ def _probe(people: People, check: str, labels: np.ndarray, rng: np.random.Genera
     else:
         own = pd.factorize(people.first(column), sort=True)[0]
     if len(np.unique(own[~np.isnan(own) if check in NUMBERS else own >= 0])) < 2:
-        return "The same for every speaker."
+        return CONSTANT
     return (probes.number_probe if check in NUMBERS else probes.category_probe)(own, labels)
 
 

@@ -113,7 +113,7 @@ def test_duplicates_and_lopsided_skips_are_reported(tmp_path):
 def test_too_little_data_is_said_and_not_passed(meta, tmp_path):
     result = audit(embedded(meta))
     assert not flagged(result.table)
-    assert "too little data to check age" in result.findings[0]
+    assert "Not checked in a: age" in result.findings[0]
     assert "no shortcut" not in result.save(tmp_path).read_text(encoding="utf-8")
 
 
