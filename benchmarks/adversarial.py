@@ -6,6 +6,7 @@ python -m benchmarks.adversarial [study] [epochs] [segments] [--device cuda]
 import argparse
 import tempfile
 import time
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -78,8 +79,11 @@ def plain_epochs(network, segments, label, corpus, epochs, device):
             optimiser.step()
 
 
-def time_epochs(device, n_recordings=128, epochs=2):
-    """Time whole fits of ours. Each recording fills one sequence, so the peer pads nothing."""
+def time_epochs(device, n_recordings=64, epochs=1):
+    """Time whole fits of ours, in turn with the peer.
+
+    Each recording fills one sequence, so the peer pads nothing.
+    """
     import soundfile
 
     from pdembed.audio.decode import decode
@@ -100,7 +104,9 @@ def time_epochs(device, n_recordings=128, epochs=2):
         )
         data = data.assign(path=paths, audio_id=[own.audio_id for own in audio])
         segments = torch.tensor(np.stack([pdembed.mel_segments(own.samples) for own in audio]))
-        for network in NETWORKS:
+        cores = torch.get_num_threads()
+        for threads, network in product(sorted({1, cores}), NETWORKS):
+            torch.set_num_threads(threads)
             length = 7 if network == "time-cnn-lstm" else 1
             inputs = segments.reshape(-1, length, 65, 41)
             label, corpus = (
@@ -112,11 +118,12 @@ def time_epochs(device, n_recordings=128, epochs=2):
                 lambda model=model: model.fit(data),
                 lambda given=(network, inputs, label, corpus): plain_epochs(*given, epochs, device),
             ]
-            times = [[seconds(_finished(job), 1) for job in jobs] for _ in range(4)]
+            times = [[seconds(_finished(job), 1) for job in jobs] for _ in range(6)]
             ours, plain = np.median(times[1:], axis=0) / epochs
             rows.append(
                 {
                     "network": network,
+                    "threads": threads,
                     "pdembed (s)": ours,
                     "plain loop (s)": plain,
                     "ratio": plain / ours,

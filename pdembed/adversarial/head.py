@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 STEPS_PER_EPOCH = 10
 LARGEST_BATCH = 256
-DAMPED_DIRECTIONS = 16
+DAMPED_DIRECTIONS = 24
 WIDEST_SPREAD = 4
 
 
@@ -166,14 +166,15 @@ def _input_statistics(block: np.ndarray) -> dict[str, np.ndarray]:
     Corpora differ along such directions. Left as they are, SGD overshoots along them, and the
     adversary adds corpus to the features instead of taking it out.
     """
-    from sklearn.utils.extmath import randomized_svd
-
     centre = block.mean(axis=0, dtype=float).astype(np.float32)
     block = block - centre
     spread = np.sqrt(np.einsum("ij,ij->j", block, block) / len(block))
     scale = np.where(spread > 0, spread, np.inf)
     block /= scale
-    count = min(DAMPED_DIRECTIONS, *block.shape)
-    _, lengths, directions = randomized_svd(block, count, n_iter=1, random_state=0)
+    # A randomised SVD in NumPy alone: scikit-learn's also wakes SciPy's BLAS threads, and the two
+    # pools then cost more than the whole fit.
+    sketch = np.random.default_rng(0).standard_normal((len(centre), DAMPED_DIRECTIONS), np.float32)
+    basis = np.linalg.qr(block @ np.linalg.qr(block.T @ (block @ sketch)).Q).Q
+    _, lengths, directions = np.linalg.svd(basis.T @ block, full_matrices=False)
     kept = WIDEST_SPREAD / np.maximum(lengths / len(block) ** 0.5, WIDEST_SPREAD)
     return {"centre": centre, "scale": scale, "damping": np.sqrt(1 - kept)[:, None] * directions}

@@ -1,6 +1,7 @@
 """The networks' parts. Each draws from a generator it is handed, never from torch's global one."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import torch
@@ -108,7 +109,7 @@ class Block(nn.Module):
 
     def forward(self, maps: Tensor, noise: Generator | None = None) -> Tensor:
         # ReLU and max-pooling commute, and pooling first leaves less to rectify.
-        return drop(self._pooled(maps, noise is not None).relu(), self.dropout, noise)
+        return drop(self._pooled(maps, noise is not None).relu_(), self.dropout, noise)
 
     def _pooled(self, maps: Tensor, training: bool) -> Tensor:
         maps = functional.batch_norm(
@@ -121,30 +122,59 @@ class Block(nn.Module):
             NORM_MOMENTUM,
             NORM_EPSILON,
         )
-        return functional.max_pool2d(maps, self.pool)
+        return maps if self.pool == (1, 1) else functional.max_pool2d(maps, self.pool)
+
+
+class _FilterAndPool(torch.autograd.Function):
+    """Passes a few inputs at a time through one buffer, which so stays in the CPU's cache."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, patches: Tensor, filters: Tensor, pool: tuple[int, int], scratch: Tensor
+    ) -> Tensor:
+        ctx.parts, ctx.scratch, ctx.peaks, pooled = patches.split(len(scratch)), scratch, [], []
+        for part in ctx.parts:
+            full = scratch[: len(part)]
+            torch.bmm(part.mT, filters.expand(len(part), -1, -1), out=full.flatten(1, 2))
+            values, peaks = functional.max_pool2d_with_indices(full.permute(0, 3, 1, 2), pool)
+            pooled.append(values)
+            ctx.peaks.append(peaks)
+        return torch.cat(pooled)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None, None]:
+        shares = []
+        own = gradient.split(len(ctx.scratch))
+        for part, peaks, values in zip(ctx.parts, ctx.peaks, own, strict=True):
+            full = ctx.scratch[: len(part)].flatten(1, 2).zero_()
+            full.scatter_(1, peaks.flatten(2).mT, values.flatten(2).mT)
+            shares.append(part.bmm(full).sum(0))
+        return None, reduce(torch.add, reversed(shares)), None, None
 
 
 class FirstBlock(Block):
     """A `Block` on one input channel, with the same values and gradients at a fraction of the cost.
 
     The batch's mean and variance follow from the covariance of the input's small patches. So the
-    norm folds into the filters, and the largest array in the network is written once and pooled.
+    norm folds into the filters, and the largest array in the network never has to be whole.
     """
+
+    _scratch: Tensor | None = None
 
     def _pooled(self, maps: Tensor, training: bool) -> Tensor:
         windows = maps[:, 0].unfold(1, self.kernel[0], 1).unfold(2, self.kernel[1], 1)
-        patches = windows.permute(0, 3, 4, 1, 2).reshape(len(maps), math.prod(self.kernel), -1)
+        patches = windows.permute(0, 3, 4, 1, 2).contiguous().flatten(3).flatten(1, 2)
         mean, variance = self.running_mean, self.running_var
         if training and self.weight.requires_grad:
             mean, variance = self._batch_statistics(patches)
         gain = self.scale * (variance + NORM_EPSILON).rsqrt()
         filters = self.weight.flatten(1).T * gain
-        pooled = []
-        for part in (patches,) if maps.is_cuda else patches.split(SEGMENTS_IN_CACHE):
-            full = part.mT.bmm(filters.expand(len(part), -1, -1)).unflatten(1, windows.shape[1:3])
-            pooled.append(functional.max_pool2d(full.permute(0, 3, 1, 2), self.pool))
-        joined = pooled[0] if len(pooled) == 1 else torch.cat(pooled)
-        return joined + (self.shift - gain * mean)[:, None, None]
+        n_at_once = len(maps) if maps.is_cuda else SEGMENTS_IN_CACHE
+        shape = (n_at_once, *windows.shape[1:3], len(gain))
+        if self._scratch is None or self._scratch.shape != shape:
+            self._scratch = maps.new_empty(shape)
+        pooled = _FilterAndPool.apply(patches, filters, self.pool, self._scratch)
+        return pooled.add_((self.shift - gain * mean)[:, None, None])
 
     def _batch_statistics(self, patches: Tensor) -> tuple[Tensor, Tensor]:
         count = len(patches) * patches.shape[2]
