@@ -24,8 +24,7 @@ MAX_CELLS = 200_000_000
 HEADER_ROWS = 50
 
 _DELIMITERS = ",;\t|"
-# What Excel writes, surest first: nearly any bytes are valid Windows-1252.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "cp1252"]  # What Excel writes, besides UTF-16 with a byte-order mark.
 _CHUNK_ROWS = 500
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})([0-9]{1,9})"')
 
@@ -68,11 +67,10 @@ def _header_at(rows: Sequence[Sequence[object]], words: Mapping[str, str]) -> tu
 
 
 def _read_text(path: Path, words: Mapping[str, str]) -> tuple[int, np.ndarray]:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    fits = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=np.inf)
-    best = min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default=None)
-    if best is None or "\0" in (text := str(best)):
+    text = UnicodeDammit(path.read_bytes(), user_encodings=_ENCODINGS).unicode_markup
+    if text is None or "\0" in text:
         raise PdembedError(f"{path} is not a text table. Save it as CSV (UTF-8) or as .xlsx.")
     if not text or text.isspace():
         raise PdembedError(f"{path} is empty.")
