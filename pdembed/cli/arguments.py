@@ -64,6 +64,7 @@ def build_parser() -> argparse.ArgumentParser:
     sub.add_argument("--pretrain", metavar="NAME", help="a corpus to pretrain on, never tested")
     sub.add_argument("--n-splits", type=int, metavar="N", help="speaker folds (default: 10)")
     sub.add_argument("--epochs", type=int, metavar="N", help="passes over the training data")
+    sub.add_argument("--max-segments", type=int, metavar="N", help="a network's cap per recording")
     sub.add_argument("--device", help="auto, cpu or cuda, for a network")
 
     sub = command(commands.train)

@@ -63,11 +63,12 @@ def audit(**options: Any) -> None:
 
 def adversarial(out: str, network: str | None = None, **options: Any) -> None:
     """Compare domain-adversarial training with its plain twin. A rerun resumes."""
-    settings = {name: options.pop(name) for name in ("epochs", "device") if name in options}
+    named = options.keys() & {"epochs", "max_segments", "device"}
+    settings = {name: options.pop(name) for name in named}
     if network:
         head: Any = pdembed.SpectrogramClassifier(network, **settings)
-    elif "device" in settings:
-        raise PdembedError("--device is for a --network: the head on embeddings runs on the CPU.")
+    elif named - {"epochs"}:
+        raise PdembedError("--max-segments and --device need a --network.")
     else:
         head = pdembed.AdversarialHeadClassifier(**settings)
     checkpoints = Path(out, "checkpoints")
