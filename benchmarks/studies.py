@@ -135,6 +135,7 @@ def _command(scale, *options):
     with tempfile.TemporaryDirectory() as folder:
         start = time.perf_counter()
         arguments = [sys.executable, "-m", "pdembed", "study", cache, "--out", folder, *options]
+        arguments.append("--no-progress")
         with subprocess.Popen(arguments, stdout=subprocess.DEVNULL) as process:
             _, status, usage = os.wait4(process.pid, 0)
         elapsed = time.perf_counter() - start

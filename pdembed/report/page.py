@@ -24,6 +24,7 @@ NOTICE = (
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "matplotlib")
 # Inches around each panel, for its labels: fixed, because a layout pass would draw it all again.
 MARGINS = {"left": 0.7, "right": 0.2, "top": 0.4, "bottom": 0.6}
+LABEL_ROOM = 0.185
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,20 +139,26 @@ def _save_figure(figure: Figure, folder: Path) -> str:
     width, height = figure.size
     canvas = matplotlib.figure.Figure((columns * width, rows * height))
     canvas.set_layout_engine("none")
+    inner_width = width - figure.left - MARGINS["right"]
+    inner_height = height - MARGINS["top"] - MARGINS["bottom"]
     for number, panel in enumerate(figure.panels):
         row, column = divmod(number, columns)
         box = (
             (column + figure.left / width) / columns,
             (rows - 1 - row + MARGINS["bottom"] / height) / rows,
-            (1 - (figure.left + MARGINS["right"]) / width) / columns,
-            (1 - (MARGINS["top"] + MARGINS["bottom"]) / height) / rows,
+            inner_width / width / columns,
+            inner_height / height / rows,
         )
-        panel(ax=canvas.add_axes(box))
+        ax = canvas.add_axes(box)
+        # Placed labels spare matplotlib from measuring every tick, once for each format.
+        ax.xaxis.set_label_coords(0.5, (LABEL_ROOM - MARGINS["bottom"]) / inner_height)
+        ax.yaxis.set_label_coords((LABEL_ROOM - figure.left) / inner_width, 0.5)
+        panel(ax=ax)
     png = folder / f"{file_name(figure.name)}.png"
     with warnings.catch_warnings():
         # The page's text keeps a name whose script the figure's font lacks.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        canvas.savefig(png, dpi=200, pil_kwargs={"compress_level": 3})
+        canvas.savefig(png, dpi=200, pil_kwargs={"compress_level": 2})
         canvas.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
     return base64.b64encode(png.read_bytes()).decode()
 

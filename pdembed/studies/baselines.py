@@ -33,6 +33,7 @@ def baseline_comparison(setup: Setup, target: str) -> pd.DataFrame:
     test = setup.rows("test", target)
     draws = models.draws_of(models.target_models(setup, target))
     calibrated = measures.stacked([setup.scored(fit, test) for fit in draws])
+    no_lead = "No lead: there is no calibrated model." * (not any(fit.models for fit in draws))
     baselines = _demographics(setup, target) | {
         DRAW_ALONE: _fitted(setup, target, [Plan(draw) for draw in setup.draws(target)]),
         MFCC: _mfcc(setup, target),
@@ -41,7 +42,7 @@ def baseline_comparison(setup: Setup, target: str) -> pd.DataFrame:
         {"target": target, "baseline": name, "target_data": used}
         | measures.ranking(setup, scored, test)
         | setup.bootstrap.difference(calibrated, scored).columns("model_lead")
-        | measures.note(setup, test, [why])
+        | measures.note(setup, test, [why, no_lead])
         for name, (scored, used, why) in baselines.items()
     )
 

@@ -52,6 +52,7 @@ def calibrated_transfer(setup: Setup, target: str) -> pd.DataFrame:
     for name, own in groups.items():
         scored = measures.stacked([setup.scored(fit, test) for fit in own])
         notes = [note for fit in own[:1] for note in _notes(setup, fit, test)]
+        notes += ["No gain: there is no pooled model."] * bool(fits[models.POOLED].missing)
         notes += [models.draws_note(setup, target)] * (name == models.CALIBRATED)
         table.append(
             {"target": target, "model": name}
@@ -119,6 +120,7 @@ def exposure_curve(
     curve |= {n: measures.stacked([next(results) for _ in own]) for n, own in plans.items()}
     available = max(setup.n_speakers_in(setup.rows("train", target)), 1)
     why = [] if plans else [models.draws_note(setup, target)]
+    why += ["No gain: the sources alone give no model."] * bool(base.missing)
     return pd.DataFrame(
         {"target": target, "speakers": speakers, "percent": 100 * speakers / available}
         | {"draws": len(plans.get(speakers, ()))}

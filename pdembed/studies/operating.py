@@ -79,7 +79,7 @@ def task_breakdown(setup: Setup, target: str) -> pd.DataFrame:
     """Give each model's AUROC and FNR difference on each of the target's tasks (Figure 9)."""
     test = setup.rows("test", target)
     task = setup.data.meta["task"].to_numpy(str)
-    everything = setup.rows("train", target) | test
+    everything = setup.rows("train", target) | setup.rows("validation", target) | test
     table = []
     for row, fit in _each_model(setup, target):
         for name in np.unique(task[everything]):
@@ -173,7 +173,8 @@ def _each_routing(
             by_route[route] = setup.scored(fit, test, route=route) if route in trained else NOTHING
         untrained = [route for route in ROUTES if route not in trained]
         why = fit.missing or "".join(
-            f"No {route} head: training has no such task with both classes." for route in untrained
+            f"No head for {route} tasks: training has none with both classes."
+            for route in untrained
         )
         for kind, rows in kinds.items():
             own = {route: measures.subset(scored, rows[test]) for route, scored in by_route.items()}

@@ -273,7 +273,7 @@ class Setup:
                 **settings, **{"random_state": seed} if self.seeded else {}
             )
             init = plan.init.models[number] if plan.init and plan.init.models else None
-            models.append(head.fit(train, validation=validation, adapt=adapt, init=init))
+            models.append(head.fit(train, train.y, validation=validation, adapt=adapt, init=init))
         return Fit(plan, models)
 
 

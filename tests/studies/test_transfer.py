@@ -221,6 +221,11 @@ AWKWARD = {
     ),
     "only patients": (META[~TARGET | (META["label"] == 1)], "calibration", "No draw"),
     "only controls as sources": (META[TARGET | (META["label"] == 0)], "pooled", "No model"),
+    "all validation": (
+        META.assign(split=np.where(TARGET, "validation", "train")),
+        "tasks",
+        "no clips to score",
+    ),
     "two speakers": (META[~TARGET | (NUMBER < 2)], "within", "no clips to score"),
     "some unlabelled": (
         META.assign(label=META["label"].mask((NUMBER > 40) | (META["corpus"] == "c"))),
@@ -235,7 +240,9 @@ def test_awkward_data_gives_the_rest_with_each_gap_explained(meta, table, words)
     result = run(embedded(meta), seeds=[1], n_repeats=1)
     assert result.tables[table]["note"].str.contains(words).any()
     for name, own in result.tables.items():
-        values = own.filter(["auroc", "fnr_difference", "threshold", "head_sensitivity"])
+        values = own.filter(
+            regex="^(auroc|fnr_difference|threshold|head_sensitivity|gain|model_lead)$"
+        )
         if "note" in own:
             assert own.loc[values.isna().any(axis=1), "note"].ne("").all(), name
     assert not any("n/a" in line or "nan" in line for line in result.findings)
