@@ -33,7 +33,7 @@ class AdversarialHeadClassifier(AdversarialModel):
     schedule : {"ramp", "constant"}
         Whether the strength rises from 0 over training.
     layers : int or list of int, optional
-        The layers to average. By default 1 to 3.
+        The layers to average. By default the early ones, as in `HeadClassifier`.
     stats : str or list of str, optional
         ``"mean"``, ``"std"`` or, by default, both.
     width : int

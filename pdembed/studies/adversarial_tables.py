@@ -12,7 +12,7 @@ from pdembed.adversarial.balance import balanced
 from pdembed.adversarial.distances import kl_divergence, total_variance
 from pdembed.evaluation.intervals import Bootstrap, Estimate
 from pdembed.evaluation.scored import Scored
-from pdembed.studies.adversarial_folds import TWINS, Fit, Outcome
+from pdembed.studies.adversarial_folds import FOLDS, TWINS, Fit, Outcome
 
 CLASSES = {0: "control", 1: "patient"}
 MOST_MAPPED = 600
@@ -33,12 +33,13 @@ Row = dict[str, Any]
 def study_tables(outcomes: dict[Fit, Outcome], random_state: int) -> dict[str, pd.DataFrame]:
     """Compute every table. One that the data cannot support is empty."""
     bootstrap = Bootstrap(random_state=random_state)
+    out_of_fold = Bootstrap(random_state=random_state, out_of_fold=True)
     predictions = pd.concat(
         (_predictions(fit, outcome) for fit, outcome in outcomes.items()), ignore_index=True
     )
     rows: dict[str, list[Row]] = defaultdict(list)
     for (task, pretrained, test), own in predictions.groupby([*_RUN, "test"], sort=False):
-        for name, row in _performance(own, bootstrap):
+        for name, row in _performance(own, out_of_fold if test == FOLDS else bootstrap):
             rows[name].append({"task": task, "pretrained": pretrained, "test": test} | row)
 
     folds = defaultdict(list)
@@ -47,7 +48,7 @@ def study_tables(outcomes: dict[Fit, Outcome], random_state: int) -> dict[str, p
             folds[fit.task.name, fit.pretrained, fit.training].append(_speakers(fit, outcome))
     for key, own_folds in folds.items():
         run = dict(zip([*_RUN, "training"], key, strict=True))
-        rows["probe"].append(run | _probe(own_folds, bootstrap))
+        rows["probe"].append(run | _probe(own_folds, out_of_fold))
         rows["tsne"] += [run | row for row in _tsne(*own_folds[0], random_state)]
         for name, row in _distances(own_folds):
             rows[name].append(run | row)
