@@ -66,12 +66,23 @@ class Linear:
 
     def __call__(self, frames: Tensor) -> Tensor:
         frames = frames.to(self._dtype)
+        if self._fuses and len(frames) == 1:
+            # oneDNN sums a lone row in another order, so a clip would differ with its company.
+            return self(frames.repeat(2, 1))[:1]
         if self._fuses:
             return torch.ops.mkldnn._linear_pointwise(
                 frames, self._weight, self._bias, *_activation(self._gelu)
             )
         out = functional.linear(frames, self._weight, self._bias)
         return functional.gelu(out) if self._gelu else out
+
+    def minus(self, frames: Tensor, offset: Tensor) -> Tensor:
+        """Take an offset from the bare product before it is rounded."""
+        if self._fuses:
+            return torch.ops.mkldnn._linear_pointwise.binary(
+                frames, offset, self._weight, None, "sub"
+            )
+        return torch.addmm(offset, frames, self._weight.T, beta=-1)
 
 
 class Convolution:

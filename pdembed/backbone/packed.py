@@ -95,16 +95,25 @@ class _Block:
         self._key = Linear(weights[f"{name}.attention.k_proj.weight"], None, placement)
         self._mix = weights.linear(f"{name}.attention.out_proj")
         self._widen = weights.linear(f"{name}.feed_forward.intermediate_dense", gelu=True)
-        self._narrow = weights.linear(f"{name}.feed_forward.output_dense")
+        self._narrow = Linear(weights[f"{name}.feed_forward.output_dense.weight"], None, placement)
+        self._narrow_bias = weights[f"{name}.feed_forward.output_dense.bias"].to(placement.device)
         self._attention_norm = weights.layer_norm(f"{name}.layer_norm")
         self._final_norm = weights.layer_norm(f"{name}.final_layer_norm")
 
     def __call__(self, frames: Tensor, packing: Packing) -> Tensor:
         if self._norm_first:
             frames = frames + self._attend(self._attention_norm(frames), packing)
-            return frames + self._narrow(self._widen(self._final_norm(frames)))
+            return self._feed_forward(self._final_norm(frames), packing).add_(frames)
         frames = self._attention_norm(frames + self._attend(frames, packing))
-        return self._final_norm(frames + self._narrow(self._widen(frames)))
+        return self._final_norm(self._feed_forward(frames, packing).add_(frames))
+
+    def _feed_forward(self, frames: Tensor, packing: Packing) -> Tensor:
+        # A steady vowel's outputs are large and nearly equal, so rounding them would drown their
+        # spread. Only each frame's difference from its clip's middle one is rounded.
+        hidden = self._widen(frames)
+        middle = self._narrow(packing.middle(hidden))
+        difference = self._narrow.minus(hidden, packing.repeat(middle))
+        return packing.repeat(middle + self._narrow_bias).add_(difference)
 
     def _attend(self, frames: Tensor, packing: Packing) -> Tensor:
         query, value = self._query_value(frames).view(len(frames), 2, self._heads, -1).unbind(1)

@@ -36,9 +36,17 @@ class Packing:
         """Average each clip's frames."""
         return functional.embedding_bag(self._frames, frames, self._bounds[:-1], mode="mean")
 
+    def middle(self, frames: Tensor) -> Tensor:
+        """Pick each clip's middle frame."""
+        return frames.index_select(0, (self._bounds[:-1] + self._bounds[1:]) // 2)
+
+    def repeat(self, by_clip: Tensor) -> Tensor:
+        """Give each frame its clip's row."""
+        return by_clip.index_select(0, self._clip_of_frame)
+
     def centre(self, frames: Tensor) -> Tensor:
         """Take each clip's mean from its frames."""
-        means = self.mean(frames).index_select(0, self._clip_of_frame)
+        means = self.repeat(self.mean(frames))
         return torch.sub(frames, means, out=means)
 
     def pool(self, frames: Tensor) -> Tensor:

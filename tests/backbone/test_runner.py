@@ -49,6 +49,9 @@ def real(real_data):
         *sorted(real_data.glob("ah/*/*.wav"))[::9],
         *sorted(real_data.glob("voiced/audio/*"))[::30],
         *sorted(real_data.glob("svd/audio/*"))[::120],
+        # Steady vowels, whose spread is easily lost to rounding.
+        real_data / "voiced/audio/voice059.flac",
+        real_data / "svd/audio/948-a_n.flac",
     ]
     clips = [make_clip(file, ClipRecipe(), vowel=True).waveform for file in files]
     speech = min(real_data.glob("mdvr_kcl_excerpts/*"))
