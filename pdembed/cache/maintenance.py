@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import EllipsisType
 from typing import Any
 
 import h5py
@@ -24,7 +25,10 @@ _VECTORS_PER_COMMIT = 1024
 
 
 def remove(
-    cache: str | os.PathLike[str], *, corpus: str | None = None, **columns: Any
+    cache: str | os.PathLike[str],
+    *,
+    corpus: str | None = None,
+    speaker: str | Sequence[str] | EllipsisType = ...,
 ) -> pd.DataFrame:
     """Erase speakers or a corpus from a cache's bytes: ``remove(cache, speaker="007")``.
 
@@ -43,8 +47,10 @@ def remove(
     DataFrame
         The ``corpus``, ``speaker`` and ``path`` of every file that was erased.
     """
-    wanted = columns | ({} if corpus is None else {"corpus": corpus})
-    if not wanted or set(columns) - {"speaker"}:
+    wanted: dict[str, Any] = {} if corpus is None else {"corpus": corpus}
+    if speaker is not ...:  # A None or an empty list by mistake must not erase the whole corpus.
+        wanted["speaker"] = speaker
+    if not wanted:
         raise CacheError("Say what to remove with speaker=, corpus= or both.")
     path = access.cache_path(cache)
     with access.locked(path):
