@@ -159,7 +159,7 @@ def _open_phone(path: Path, container: str) -> Source:
                 stream = file.streams.audio[0]
                 for frame in file.decode(stream):
                     yield stream, frame
-        except av.FFmpegError:
+        except (av.FFmpegError, UnicodeError):
             raise UnusableAudio("truncated or damaged: decoding failed") from None
 
     for stream, first in decoded():
