@@ -105,8 +105,8 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
             If a row has no label, a class is missing, or the inputs' backbones differ.
         """
         if y is None and isinstance(X, Embeddings):
-            frame = inspect.currentframe()
-            guards.refuse_search_without_labels(frame and frame.f_back)
+            # Naming this frame would make a cycle that keeps X alive after the fit.
+            guards.refuse_search_without_labels(getattr(inspect.currentframe(), "f_back", None))
         # Work on a copy, so that a refused fit leaves this head, which may be `init`, as it was.
         fitted = type(self)(**self.get_params(deep=False))
         fitted._check_and_fit(X, y, validation, adapt, init)
