@@ -19,9 +19,9 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def real_cache(real_data, request):
-    """A cache of Ah, SVD and VOICED, kept between runs. Do not write to it."""
-    cache = request.config.cache.mkdir("real") / "voices.h5"
+def real_cache(real_data, tmp_path_factory):
+    """A cache of Ah, SVD and VOICED. Do not write to it."""
+    cache = tmp_path_factory.mktemp("real") / "voices.h5"
     sources = [real_data / "ah", *(real_data / name / "manifest.csv" for name in ("svd", "voiced"))]
     pdembed.extract(sources, cache, progress=False)
     return cache
