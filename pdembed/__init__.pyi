@@ -1,4 +1,13 @@
+from .adversarial import AdversarialHeadClassifier as AdversarialHeadClassifier
+from .adversarial import SpectrogramClassifier as SpectrogramClassifier
+from .adversarial import kl_divergence as kl_divergence
+from .adversarial import mel_segments as mel_segments
+from .adversarial import total_variance as total_variance
 from .audio import ClipRecipe as ClipRecipe
+from .cache import load as load
+from .cache import merge as merge
+from .cache import remove as remove
+from .cache import rename_corpus as rename_corpus
 from .corpora import fetch as fetch
 from .corpora import read_corpus as read_corpus
 from .embeddings import Embeddings as Embeddings
@@ -7,26 +16,17 @@ from .embeddings.folds import SpeakerKFold as SpeakerKFold
 from .errors import CacheError as CacheError
 from .errors import LeakError as LeakError
 from .errors import PdembedError as PdembedError
-
-__version__: str
-from .cache import load as load
-from .cache import merge as merge
-from .cache import remove as remove
-from .cache import rename_corpus as rename_corpus
 from .evaluation.comparison import compare as compare
 from .evaluation.fairness import threshold_sweep as threshold_sweep
 from .extraction import extract as extract
 from .heads import HeadClassifier as HeadClassifier
 from .heads import PaperHeadClassifier as PaperHeadClassifier
 from .heads import load_model as load_model
+from .prediction import predict as predict
+from .studies.adversarial import adversarial_study as adversarial_study
+from .studies.auditing import audit as audit
 from .studies.scoring import cross_evaluate as cross_evaluate
 from .studies.scoring import evaluate as evaluate
-from .adversarial import AdversarialHeadClassifier as AdversarialHeadClassifier
-from .adversarial import SpectrogramClassifier as SpectrogramClassifier
-from .adversarial import kl_divergence as kl_divergence
-from .adversarial import mel_segments as mel_segments
-from .adversarial import total_variance as total_variance
-from .studies.adversarial import adversarial_study as adversarial_study
-from .prediction import predict as predict
-from .studies.auditing import audit as audit
 from .studies.transfer import transfer_study as transfer_study
+
+__version__: str

@@ -82,7 +82,7 @@ def train(
     adapt: str | None = None,
     head: str = "default",
     layers: str | list[int] | None = None,
-    **seed: int,
+    **seed: Any,
 ) -> None:
     """Fit a head, choose its threshold and test it on three separate sets of speakers; save it."""
     from pdembed.studies.scoring import labelled
@@ -122,7 +122,8 @@ def predict(out: str | None = None, **options: Any) -> None:
 def remove(**options: Any) -> None:
     """Erase speakers who have withdrawn, or a corpus, from a cache's bytes."""
     erased = pdembed.remove(**options)
-    for (corpus, speaker), count in erased.value_counts(["corpus", "speaker"], sort=False).items():
+    counts = erased.groupby(["corpus", "speaker"]).size().reset_index()
+    for corpus, speaker, count in counts.itertuples(index=False):
         print(f"Erased {speaker} of {corpus}: {count:,} files.")
 
 

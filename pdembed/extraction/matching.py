@@ -73,4 +73,5 @@ def corrected_rows(table: pd.DataFrame, stored: pd.DataFrame, matches: np.ndarra
             "were recorded again, add a visit column; to correct them, list those recordings too."
         )
     corrected = differs.any(axis=1) & shares_a_recording
-    return others[corrected].assign(**dict(had.mask(differs, said)[corrected].items()))
+    values = had.mask(differs, said)
+    return others.assign(**{name: values[name] for name in _OF_A_VISIT})[corrected]
