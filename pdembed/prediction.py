@@ -25,7 +25,7 @@ from pdembed.errors import PdembedError, listing
 from pdembed.evaluation.scored import mean_log_odds
 from pdembed.extraction.api import without_fact_columns
 from pdembed.extraction.engine import Engine
-from pdembed.extraction.jobs import Batch
+from pdembed.extraction.jobs import Batch, requests_for
 from pdembed.heads import Head, load_model
 
 LOOSE_CORPUS = "new recordings"
@@ -105,7 +105,7 @@ def predict(
         )
     names = table.drop_duplicates("corpus").set_index("corpus")["recipe"]
     recipes = {str(name): _recipe(head, str(name), own) for name, own in names.items()}
-    batch = Batch.joined(list(engine.embed(table, recipes, sorted(head.layers_))))
+    batch = Batch.joined(list(engine.embed(requests_for(table, recipes), sorted(head.layers_))))
     meta = pd.concat(
         [table.iloc[batch.rows].reset_index(drop=True), pd.DataFrame(batch.facts)], axis=1
     )

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
-from pdembed import corpora
 from pdembed.backbone.checkpoint import Checkpoint
 from pdembed.errors import PdembedError
 from pdembed.extraction import cluster
@@ -16,9 +15,6 @@ from pdembed.extraction.jobs import JOB_SECONDS, Batch, Request, into_jobs, run_
 from pdembed.progress import progress_bar
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from pdembed.audio import ClipRecipe
     from pdembed.backbone.runner import Backbone
 
 Batches = Generator[Batch, None, None]
@@ -46,16 +42,8 @@ class Engine:
     def checkpoint(self) -> Checkpoint:
         return self.find_checkpoint()
 
-    def embed(
-        self, table: "pd.DataFrame", recipes: dict[str, "ClipRecipe"], layers: Sequence[int]
-    ) -> Batches:
-        """Yield what becomes of the table's rows, in their order."""
-        files = corpora.locate(table["path"].tolist())
-        columns = table.index.tolist(), files, table["corpus"].tolist(), table["task"].tolist()
-        requests = [
-            Request(row, file, recipes[corpus], task == "vowel")
-            for row, file, corpus, task in zip(*columns, strict=True)
-        ]
+    def embed(self, requests: Sequence[Request], layers: Sequence[int]) -> Batches:
+        """Yield what becomes of the requests, in their order."""
         unusable = Batch()
         for request in requests:
             if not isinstance(reason := request.cut(), str):

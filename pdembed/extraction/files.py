@@ -6,12 +6,16 @@ import os
 import stat
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from pdembed import corpora
-from pdembed.audio import ClipRecipe
+from pdembed.audio import ClipRecipe, UnusableAudio
+from pdembed.audio.sources import open_source
+
+_LARGE_BYTES = 1 << 26
 
 
 def fingerprints(rows: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
@@ -63,8 +67,11 @@ def _stamp(file: str) -> int:
 
 
 def _content_hash(file: str) -> str:
+    path = Path(file)
     try:
-        with open(file, "rb") as content:  # noqa: PTH123
+        if path.stat().st_size > _LARGE_BYTES:
+            open_source(path)  # Days of audio are refused by their header, unread.
+        with path.open("rb") as content:
             return hashlib.file_digest(content, "sha256").hexdigest()[:32]
-    except OSError:
+    except (OSError, UnusableAudio):
         return ""

@@ -1,11 +1,13 @@
 """One unit of work, the same in a thread and on a cluster: a few files become vectors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
+from pdembed import corpora
 from pdembed.audio import SAMPLE_RATE, Clip, ClipRecipe, UnusableAudio, make_clip
 from pdembed.backbone.identity import STATS
 from pdembed.embeddings.dataset import AUDIO_FEATURES
@@ -46,6 +48,16 @@ class Request:
             return make_clip(self.file, self.recipe, vowel=self.vowel)
         except UnusableAudio as error:
             return str(error)
+
+
+def requests_for(table: pd.DataFrame, recipes: Mapping[str, ClipRecipe]) -> list[Request]:
+    """Make the request of each row of a table of recordings."""
+    files = corpora.locate(table["path"].tolist())
+    columns = table.index.tolist(), files, table["corpus"].tolist(), table["task"].tolist()
+    return [
+        Request(row, file, recipes[corpus], task == "vowel")
+        for row, file, corpus, task in zip(*columns, strict=True)
+    ]
 
 
 @dataclass

@@ -20,7 +20,7 @@ from pdembed.embeddings.tables import SKIPPED_COLUMNS
 from pdembed.errors import CacheError, PdembedError, listing
 from pdembed.extraction import files, matching
 from pdembed.extraction.engine import Engine
-from pdembed.extraction.jobs import Batch, Request
+from pdembed.extraction.jobs import Batch, requests_for
 
 # What a killed run can lose, and what a fast one holds in memory.
 COMMIT_SECONDS = 5.0
@@ -105,6 +105,13 @@ class Update:
         prints = files.fingerprints(table.iloc[rows], self._stored)
         for column in FILE_COLUMNS:
             table.loc[rows, column] = prints[column]
+        # A vector is never stored without the hash of its file, even if that has just arrived.
+        unread = (prints["_file_hash"] == "").to_numpy()
+        for request in requests_for(table.iloc[rows[unread]], self._recipes):
+            reason = request.cut()
+            self._reasons[request.row] = reason if isinstance(reason, str) else "still being copied"
+        if not len(rows := rows[~unread]):
+            return
         self._refuse_files_of_other_corpora(table.iloc[rows])
         self._matches = matching.match_rows(table, self._stored, self._matches)
         corrected = matching.corrected_rows(table, self._stored, self._matches)
@@ -123,22 +130,18 @@ class Update:
             self._embed(lacking, int(np.bitwise_or.reduce(had, initial=self._layers)))
 
     def _refuse_files_of_other_corpora(self, rows: pd.DataFrame) -> None:
-        rows = rows[rows["_file_hash"] != ""]
         # Two corpora may well hold the same empty file.
         twice = rows[rows.groupby("_file_hash")["corpus"].transform("nunique") > 1]
-        files = corpora.locate(twice["path"].tolist())
-        unusable = [
-            row
-            for row, file, corpus in zip(twice.index, files, twice["corpus"], strict=True)
-            if isinstance(Request(row, file, self._recipes[corpus], False).cut(), str)
-        ]
+        requests = requests_for(twice, self._recipes)
+        unusable = [request.row for request in requests if isinstance(request.cut(), str)]
         rows = rows.drop(index=unusable)
         self._owners.claim(rows, rows["_file_hash"])
 
     def _embed(self, keys: pd.Series, layers: int) -> None:
         waiting: list[Batch] = []
         committed = time.monotonic()
-        batches = self._engine.embed(self._table.loc[keys.index], self._recipes, layers_in(layers))
+        requests = requests_for(self._table.loc[keys.index], self._recipes)
+        batches = self._engine.embed(requests, layers_in(layers))
         try:
             with closing(batches):
                 for batch in batches:

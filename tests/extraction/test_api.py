@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ import pdembed
 from pdembed import CacheError, ClipRecipe, PdembedError
 from pdembed.backbone.checkpoint import find_checkpoint
 from pdembed.backbone.runner import Backbone
+from pdembed.extraction import files
 
 
 def edit(manifest, change):
@@ -146,6 +148,37 @@ def test_bad_files_are_skipped_counted_and_tried_again(
     write_voice(manifest.parent / "p1/0.wav", 99)
     assert len(extract(manifest)) == 6
     assert pdembed.load(cache).skipped["speaker"].tolist() == ["p0", "p3"]
+
+
+def test_a_file_that_arrives_during_a_run_lends_no_vector_to_missing_ones(
+    extract, manifest, write_voice, monkeypatch
+):
+    late, never = manifest.parent / "p0/0.wav", manifest.parent / "p1/0.wav"
+    late.unlink()
+    never.unlink()
+
+    def arriving(*arguments, fingerprints=files.fingerprints):
+        prints = fingerprints(*arguments)
+        write_voice(late, 99)
+        return prints
+
+    with monkeypatch.context() as patch:
+        patch.setattr(files, "fingerprints", arriving)
+        assert extract(manifest).skipped["path"].tolist() == [str(late), str(never)]
+    assert extract(manifest).skipped["path"].tolist() == [str(never)]
+
+
+def test_days_of_audio_are_refused_unread(extract, manifest, monkeypatch):
+    with soundfile.SoundFile(manifest.parent / "p0/0.wav", "w", 16000, 1, format="RF64") as file:
+        file.truncate(24 * 3600 * 16000)  # A sparse file.
+    digest, sizes = hashlib.file_digest, []
+    monkeypatch.setattr(
+        hashlib,
+        "file_digest",
+        lambda f, name: sizes.append(os.fstat(f.fileno()).st_size) or digest(f, name),
+    )
+    assert "the limit is 3 hours" in extract(manifest).skipped["reason"].item()
+    assert max(sizes) < 1e6
 
 
 def test_nothing_usable_is_an_error(extract, manifest, cache):
