@@ -1,6 +1,7 @@
 """`predict`: scoring new recordings with a fitted head, without a cache."""
 
 import os
+from collections.abc import Iterable
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -29,6 +30,7 @@ from pdembed.extraction.jobs import Batch, requests_for
 from pdembed.heads import Head, load_model
 
 LOOSE_CORPUS = "new recordings"
+_NOBODY = "no speaker: "
 _IDENTIFYING = ["path", "corpus", "speaker", "visit", "task"]
 
 
@@ -117,12 +119,18 @@ def predict(
 def _table(source: Any, **reading: Any) -> pd.DataFrame:
     """List the inputs in order. Unlike a corpus, loose files may repeat, or all be missing."""
     tables = []
-    sources = source if isinstance(source, list | tuple) else [source]
+    several = isinstance(source, Iterable) and not isinstance(source, str | pd.DataFrame)
+    sources = source if several else [source]
     for loose, group in groupby(sources, _is_loose):
         if loose:
             tables.append(_loose_table([absolute(each) for each in group], reading))
         else:
-            tables.append(corpora.read_corpus(list(group), **reading))
+            # Nothing is split here, so a source may leave its speakers unsaid.
+            rule = reading.get("speaker") or (lambda path: f"{_NOBODY}{path}")
+            options: dict[str, Any] = reading | {"speaker": rule}
+            table = corpora.read_corpus(list(group), **options)
+            unsaid = table["speaker"].str.startswith(_NOBODY)
+            tables.append(table.assign(speaker=table["speaker"].mask(unsaid)))
     if not tables:
         raise PdembedError("There is nothing to score: the list of sources is empty.")
     return without_fact_columns(pd.concat(tables, ignore_index=True))

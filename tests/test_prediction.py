@@ -65,6 +65,13 @@ def test_a_folder_has_speakers_only_by_a_rule(head, tmp_path):
     assert table["speaker_score"].nunique() == 2
 
 
+def test_a_column_or_a_table_of_paths_needs_no_speakers(head, data):
+    for source in (data.meta["path"][:2], data.meta[["path"]][:2]):
+        table = pdembed.predict(head, source, task="read", **EXACT)
+        assert table["score"].notna().tolist() == [True, True]
+        assert table[["speaker", "speaker_score"]].isna().all(axis=None)
+
+
 def test_a_task_is_needed_only_with_two_heads(head, data):
     file = data.meta["path"][18]
     with pytest.raises(PdembedError, match="task='vowel'"):

@@ -11,7 +11,7 @@ import pandas as pd
 from pdembed import corpora
 from pdembed.backbone.identity import STATS, BackboneIdentity
 from pdembed.embeddings import speakers, splits, tables
-from pdembed.embeddings.vectors import ArrayStore, Vectors, layer_name
+from pdembed.embeddings.vectors import Vectors, array_vectors, layer_name
 from pdembed.errors import PdembedError, listing
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class Embeddings:
         absent = dict.fromkeys(tables.CORE_COLUMNS, np.nan) | {"corpus": "arrays", "task": "other"}
         meta = meta.assign(**{name: value for name, value in absent.items() if name not in meta})
         meta = meta[list(dict.fromkeys([*tables.CORE_COLUMNS, *meta.columns]))]
-        return cls(meta, _array_vectors({"mean": X, "std": std}, len(meta)))
+        return cls(meta, array_vectors({"mean": X, "std": std}, len(meta)))
 
     @property
     def y(self) -> np.ndarray:
@@ -117,11 +117,11 @@ class Embeddings:
         if isinstance(layer, int | np.integer) and layer < 0:
             layer += 1 + (self.backbone.n_layers if self.backbone else self.layers[-1])
         if layer_name(layer, stat) not in self.vectors.names():
-            remedy = " Run extract again with that layer." if self.backbone else ""
+            exists = self.backbone and stat in STATS and layer in range(self.backbone.n_layers + 1)
             raise PdembedError(
                 f"There is no stat {stat!r} of layer {layer!r}: these clips have layers "
-                f"{listing(self.layers, 50) or 'in no common set'} and stats "
-                f"{listing(self.stats)}.{remedy if stat in STATS else ''}"
+                f"{listing(self.layers, 50) or 'in no common set'} and stats {listing(self.stats)}."
+                + (" Run extract again with that layer." if exists else " Choose one of each.")
             )
         return self.vectors.read(layer_name(layer, stat))
 
@@ -133,7 +133,7 @@ class Embeddings:
 
     def with_features(self, X: Any) -> "Embeddings":
         """Return the same clips with other ``(n, dim)`` features, such as a baseline's."""
-        vectors = _array_vectors({"mean": X}, len(self))
+        vectors = array_vectors({"mean": X}, len(self))
         return replace(self, meta=self.meta.copy(), vectors=vectors, backbone=None)
 
     def clip(self, i: int) -> np.ndarray:
@@ -175,6 +175,11 @@ class Embeddings:
 
         Missing values are filled in; a value that contradicts the data's is an error.
         """
+        if not isinstance(table, pd.DataFrame):
+            raise PdembedError(
+                "join takes a DataFrame. Read a file so that ids stay text: "
+                "pd.read_csv(path, dtype={'speaker': str})."
+            )
         keys = [on] if isinstance(on, str) else list(on)
         return replace(self, meta=tables.joined(self.meta, corpora.normalise_meta(table), keys))
 
@@ -224,6 +229,11 @@ class Embeddings:
             raise PdembedError(
                 f"Embeddings take row numbers, a slice or a mask, not {rows!r}. Columns are in "
                 ".meta, vectors in .features(layer), and .select(task='vowel') picks rows."
+            )
+        if key.dtype.kind == "b" and len(key) != len(self):
+            raise PdembedError(
+                f"The mask has {len(key):,} values for {len(self):,} clips. "
+                "Make it from the .meta of the same Embeddings."
             )
         positions = np.arange(len(self))[key if key.size else slice(0)]
         parts_speakers = self.parts_speakers
@@ -310,28 +320,3 @@ class Embeddings:
                 f"Both sides of the sum hold the same {shared.sum():,} clips, of "
                 f"{listing(speakers.speaker_names(other.meta[shared]))}. Exclude them from one."
             )
-
-
-def _array_vectors(by_stat: Mapping[str, Any], n_rows: int) -> Vectors:
-    matrices = {}
-    for stat, given in by_stat.items():
-        if given is None:
-            continue
-        array = np.array(given, dtype=np.float32)
-        if (
-            array.ndim not in (2, 3)
-            or len(array) != n_rows
-            or array.shape != np.shape(by_stat["mean"])
-        ):
-            raise PdembedError(
-                f"The features have shape {array.shape}, but need ({n_rows}, dim): "
-                "a row for each row of meta."
-            )
-        layers = array[:, None] if array.ndim == 2 else array
-        if len(bad := np.flatnonzero(~np.isfinite(layers).all(axis=(1, 2)))):
-            raise PdembedError(
-                f"The features of rows {listing(bad)} hold NaN or infinity. Drop or fill them."
-            )
-        for layer in range(layers.shape[1]):
-            matrices[layer_name(layer, stat)] = layers[:, layer]
-    return Vectors.of(ArrayStore(matrices), np.arange(n_rows))

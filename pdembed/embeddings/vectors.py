@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
+
+from pdembed.errors import PdembedError, listing
 
 
 def layer_name(layer: int, stat: str) -> str:
@@ -73,3 +75,29 @@ class Vectors:
     def _parts(self) -> list[tuple[Store, np.ndarray]]:
         parts = [(store, self.store_of == number) for number, store in enumerate(self.stores)]
         return [part for part in parts if part[1].any()] or parts[:1]
+
+
+def array_vectors(by_stat: Mapping[str, Any], n_rows: int) -> Vectors:
+    """Check and copy a user's features, ``(n, dim)`` or ``(n, layers, dim)`` for each stat."""
+    matrices = {}
+    for stat, given in by_stat.items():
+        if given is None:
+            continue
+        array = np.array(given, dtype=np.float32)
+        if (
+            array.ndim not in (2, 3)
+            or len(array) != n_rows
+            or array.shape != np.shape(by_stat["mean"])
+        ):
+            raise PdembedError(
+                f"The features have shape {array.shape}, but need ({n_rows}, dim): "
+                "a row for each row of meta."
+            )
+        layers = array[:, None] if array.ndim == 2 else array
+        if len(bad := np.flatnonzero(~np.isfinite(layers).all(axis=(1, 2)))):
+            raise PdembedError(
+                f"The features of rows {listing(bad)} hold NaN or infinity. Drop or fill them."
+            )
+        for layer in range(layers.shape[1]):
+            matrices[layer_name(layer, stat)] = layers[:, layer]
+    return Vectors.of(ArrayStore(matrices), np.arange(n_rows))

@@ -218,6 +218,8 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
             guards.refuse_parted_speakers(X)
             y = guards.labels_of(X, y, "X")
             self.backbone_, self.n_features_in_ = X.backbone, X.shape[1]
+        elif isinstance(X, str | PathLike):
+            raise PdembedError("A head fits on clips, not on a path: pass pdembed.load(cache).")
         else:
             X, y = validate_data(self, X, y, dtype=np.float32, order="C")
             self.backbone_ = None

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pdembed import ClipRecipe, Embeddings, PdembedError
+from pdembed import ClipRecipe, Embeddings, HeadClassifier, PdembedError
 
 
 def rows(data):
@@ -45,6 +45,9 @@ def test_only_row_numbers_that_cut_a_speaker_mark_the_subset(make_data):
         (lambda data: data.features(0, "std"), "stats mean"),
         (lambda data: data[:6] + data[3:], r"same 3 clips, of s1 \(a\)"),
         (lambda data: data + data.with_features(np.ones((len(data), 2))), "cannot be added"),
+        (lambda data: data[[True, False]], "2 values for 120 clips"),
+        (lambda data: data.join("speakers.csv"), "read_csv"),
+        (lambda data: HeadClassifier().fit("voices.h5"), r"pdembed\.load"),
         (lambda data: data.clip(0), "no audio"),
         (lambda data: Embeddings.from_arrays(np.ones((3, 2)), data.meta), r"need \(120, dim\)"),
         (lambda data: Embeddings.from_arrays([[1], [np.nan]], data.meta[:2]), "rows 1 hold NaN"),
