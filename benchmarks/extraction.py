@@ -26,7 +26,7 @@ from pdembed.backbone.runner import Backbone
 
 # Files, their rate, and the range of their lengths in seconds.
 WORKLOADS = {
-    "mixed": (32, 16000, (1, 8)),
+    "mixed": (64, 16000, (1, 8)),
     "short": (96, 16000, (0.4, 0.9)),
     "long": (12, 16000, (8, 8)),
     "sources": (8, 44100, (180, 180)),

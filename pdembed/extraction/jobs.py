@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from pdembed.backbone.runner import Backbone
 
 # Audio per job: enough to fill the matrix products, and on a CPU done in about a second.
-JOB_SECONDS = {"cpu": 40.0, "cuda": 400.0}
+JOB_SECONDS = {"cpu": 32.0, "cuda": 400.0}
 _CLIP_FACTS = (
     "clip_start",
     "clip_end",
@@ -39,8 +40,15 @@ class Request:
     vowel: bool
 
     @property
-    def most_seconds(self) -> float:
-        return self.recipe.vowel_duration if self.vowel else self.recipe.other_duration
+    def likely_seconds(self) -> float:
+        """Guess the clip's length without opening the file: a small one is seldom long."""
+        most = self.recipe.vowel_duration if self.vowel else self.recipe.other_duration
+        try:
+            as_pcm = Path(self.file).stat().st_size / (2 * SAMPLE_RATE)
+        except (OSError, ValueError):
+            return most
+        # Compression makes the guess too low, so bound how large a job that can make.
+        return min(max(as_pcm, most / 4), most)
 
     def cut(self) -> Clip | str:
         """Return the clip, or the reason why there is none."""
@@ -85,12 +93,12 @@ class Batch:
 
 def into_jobs(requests: Sequence[Request], seconds: float, workers: int) -> Iterator[list[Request]]:
     """Group requests in order. Jobs shrink towards the end, so that workers finish together."""
-    left = sum(request.most_seconds for request in requests)
+    lengths = [request.likely_seconds for request in requests]
+    left, held = sum(lengths), 0.0
     job: list[Request] = []
-    held = 0.0
-    for request in requests:
+    for request, length in zip(requests, lengths, strict=True):
         job.append(request)
-        held += request.most_seconds
+        held += length
         if held >= min(seconds, left / (2 * workers - 1)):
             yield job
             job, held, left = [], 0.0, left - held
