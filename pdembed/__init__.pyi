@@ -18,7 +18,7 @@ from .errors import LeakError as LeakError
 from .errors import PdembedError as PdembedError
 from .evaluation.comparison import compare as compare
 from .evaluation.fairness import threshold_sweep as threshold_sweep
-from .extraction import extract as extract
+from .extraction.api import extract as extract
 from .heads import HeadClassifier as HeadClassifier
 from .heads import PaperHeadClassifier as PaperHeadClassifier
 from .heads import load_model as load_model

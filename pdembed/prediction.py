@@ -24,7 +24,6 @@ from pdembed.embeddings.tables import CORE_COLUMNS
 from pdembed.embeddings.vectors import ArrayStore, Vectors
 from pdembed.errors import PdembedError, listing
 from pdembed.evaluation.scored import mean_log_odds
-from pdembed.extraction.api import without_fact_columns
 from pdembed.extraction.engine import Engine
 from pdembed.extraction.jobs import Batch, requests_for
 from pdembed.heads import Head, load_model
@@ -133,7 +132,7 @@ def _table(source: Any, **reading: Any) -> pd.DataFrame:
             tables.append(table.assign(speaker=table["speaker"].mask(unsaid)))
     if not tables:
         raise PdembedError("There is nothing to score: the list of sources is empty.")
-    return without_fact_columns(pd.concat(tables, ignore_index=True))
+    return pd.concat(tables, ignore_index=True)[[*CORE_COLUMNS, "recipe"]]
 
 
 def _is_loose(source: Any) -> bool:

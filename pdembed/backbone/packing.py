@@ -14,7 +14,7 @@ _MOST_FRAMES_FOR_A_TABLE = 1000
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """Move an array to the device; to a GPU through pinned memory, without waiting."""
     tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+    return (tensor.pin_memory() if device.type == "cuda" else tensor).to(device, non_blocking=True)
 
 
 def spread(lengths: np.ndarray, room: np.ndarray) -> np.ndarray:

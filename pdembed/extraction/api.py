@@ -81,8 +81,8 @@ def extract(
         If the cache cannot be written, or holds another backbone, other clip settings for one of
         these corpora, or the same recordings in another corpus.
     """
-    table = without_fact_columns(corpora.read_corpus(source, corpus=corpus, **reading))
-    recipes = recipes_of(table, recipe)
+    table = _without_fact_columns(corpora.read_corpus(source, corpus=corpus, **reading))
+    recipes = _recipes_of(table, recipe)
     path = access.cache_path(cache)
     with access.locked(path):
         contents = Contents.read(path) if access.exists(path) else Contents(path)
@@ -104,7 +104,7 @@ def extract(
     return data
 
 
-def recipes_of(
+def _recipes_of(
     table: pd.DataFrame, recipe: ClipRecipe | Mapping[str, ClipRecipe] | None
 ) -> dict[str, ClipRecipe]:
     """Give each corpus of the table the recipe that is asked for, or else its own."""
@@ -122,7 +122,7 @@ def recipes_of(
     return own | dict(asked)
 
 
-def without_fact_columns(table: pd.DataFrame) -> pd.DataFrame:
+def _without_fact_columns(table: pd.DataFrame) -> pd.DataFrame:
     """Make room for the facts about each clip, losing none of the user's own columns."""
     if "audio_id" in table and "clip_duration" in table:  # It is an earlier result's meta.
         return table.drop(columns=list(VECTOR_FACTS), errors="ignore")

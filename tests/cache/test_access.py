@@ -47,7 +47,7 @@ def corpus(tmp_path_factory, write_corpus, tiny_backbone):
 def start_writer(corpus, cache, tiny_backbone):
     """Start a process that commits after every clip, so that it is mostly committing."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["pdembed.extraction", "pdembed.backbone.runner", "pytest"])
+    context.set_forkserver_preload(["pdembed.extraction.api", "pdembed.backbone.runner", "pytest"])
 
     def start(most_bytes=-1):
         names = {"manifest": corpus[0], "cache": cache, "backbone": tiny_backbone}
