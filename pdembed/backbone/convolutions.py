@@ -12,13 +12,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pdembed.backbone.kernels import Convolution
+from pdembed.backbone.kernels import GroupedConvolution, StridedConvolution
 from pdembed.backbone.packing import Packing, spread, upload
 from pdembed.backbone.weights import Weights
 
 _NORM_EPS = 1e-5  # These norms ignore the configuration's value.
-_TILE_FRAMES = {"cpu": 64, "cuda": 4096}
+_TILE_FRAMES = {"cpu": 32, "cuda": 4096}
 _TILE_STEP = 4
+_POSITION_TILE_FRAMES = 128
 # The first layer's output is 128 kB a frame until it is rounded.
 _FIRST_LAYER_FRAMES = {"cpu": 4, "cuda": 2048}
 
@@ -42,11 +43,11 @@ class FeatureEncoder:
             weights.layer_norm(f"{name}.layer_norm", _NORM_EPS) for name in names if by_layer
         ]
         self._convolutions = [
-            Convolution(
+            StridedConvolution(
                 weights[f"{name}.conv.weight"],
                 weights.get(f"{name}.conv.bias"),
                 placement,
-                stride=stride,
+                stride,
                 gelu=not by_layer,
             )
             for name, stride in zip(names[1:], strides[1:], strict=True)
@@ -140,12 +141,11 @@ class PositionEncoder:
         direction = weights["encoder.pos_conv_embed.conv.weight_v"]
         length = weights["encoder.pos_conv_embed.conv.weight_g"]
         self._kernel = direction.shape[2]
-        self._convolution = Convolution(
+        self._convolution = GroupedConvolution(
             direction * (length / direction.square().sum((0, 1), keepdim=True).sqrt()),
             weights["encoder.pos_conv_embed.conv.bias"],
             weights.placement,
             groups=weights.config["num_conv_pos_embedding_groups"],
-            gelu=True,
         )
 
     def __call__(self, frames: Tensor, packing: Packing) -> Tensor:
@@ -153,7 +153,7 @@ class PositionEncoder:
         reach = self._kernel // 2
         places = spread(packing.lengths, packing.lengths + reach)
         total = int(places[-1]) + 1
-        tile = 2 * _TILE_FRAMES["cpu"] if packing.device.type == "cpu" else total
+        tile = _POSITION_TILE_FRAMES if packing.device.type == "cpu" else total
         index = upload(places, packing.device)
         apart = frames.new_zeros(total + tile + self._kernel, frames.shape[1])
         apart.index_copy_(0, index + reach, frames)

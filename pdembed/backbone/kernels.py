@@ -85,46 +85,47 @@ class Linear:
         return torch.addmm(offset, frames, self._weight.T, beta=-1)
 
 
-class Convolution:
-    """An unpadded convolution over time: ``(frames, inputs) -> (frames, outputs)``."""
+class StridedConvolution:
+    """An unpadded convolution over time, as a linear map of each window of frames.
+
+    oneDNN's own convolution wants its weights laid out anew for other lengths and thread counts.
+    """
 
     def __init__(
-        self,
-        weight: Tensor,
-        bias: Tensor | None,
-        placement: Placement,
-        *,
-        stride: int = 1,
-        groups: int = 1,
-        gelu: bool,
+        self, weight: Tensor, bias: Tensor | None, placement: Placement, stride: int, *, gelu: bool
     ) -> None:
-        self._fuses, self._gelu, self._dtype = placement.fuses, gelu, placement.dtype
-        self._stride, self._groups = [1, stride], groups
-        self._bias = placement.put(bias)
-        self._weight = weight[:, :, None].to(placement.device, self._dtype)
-        self._weight = self._weight.contiguous(memory_format=torch.channels_last)
-        if self._fuses:
-            shape = [1, weight.shape[1] * groups, 1, _TYPICAL_FRAMES]
-            self._weight = torch.ops.mkldnn._reorder_convolution_weight(
-                self._weight, [0, 0], self._stride, [1, 1], groups, shape
-            )
+        _, inputs, kernel = weight.shape
+        self._window, self._step = kernel * inputs, stride * inputs
+        self._linear = Linear(weight.transpose(1, 2).flatten(1), bias, placement, gelu=gelu)
 
     def __call__(self, frames: Tensor) -> Tensor:
-        image = frames.to(self._dtype)[None, None].permute(0, 3, 1, 2)
-        operands = image, self._weight, self._bias
+        return self._linear(frames.flatten().unfold(0, self._window, self._step).contiguous())
+
+
+class GroupedConvolution:
+    """An unpadded convolution over time, followed by GELU. On a CPU, keep to one length."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, placement: Placement, groups: int) -> None:
+        self._fuses, self._groups, self._bias = placement.fuses, groups, placement.put(bias)
+        self._weight = weight[:, :, None].to(placement.device, placement.dtype)
+        self._weight = self._weight.contiguous(memory_format=torch.channels_last)
+        self._packed: dict[tuple[int, int], Tensor] = {}
+
+    def __call__(self, frames: Tensor) -> Tensor:
+        image = frames[None, None].permute(0, 3, 1, 2)
         if self._fuses:
+            geometry = [0, 0], [1, 1], [1, 1], self._groups
+            if (key := (len(frames), torch.get_num_threads())) not in self._packed:
+                self._packed[key] = torch.ops.mkldnn._reorder_convolution_weight(
+                    self._weight, *geometry, list(image.shape)
+                )
             out = torch.ops.mkldnn._convolution_pointwise(
-                *operands,
-                [0, 0],
-                self._stride,
-                [1, 1],
-                self._groups,
-                *_activation(self._gelu),
+                image, self._packed[key], self._bias, *geometry, *_activation(True)
             )
         else:
-            out = functional.conv2d(*operands, self._stride, groups=self._groups)
-            out = functional.gelu(out) if self._gelu else out
-        return out[0, :, 0].T.contiguous()
+            out = functional.conv2d(image, self._weight, self._bias, groups=self._groups)
+            out = functional.gelu(out)
+        return out[0, :, 0].T
 
 
 class LayerNorm:
