@@ -6,7 +6,16 @@ import subprocess
 import sys
 from importlib.metadata import version
 
-TIMINGS = ("extraction", "commands", "heads", "studies", "adversarial", "inputs", "scale")
+TIMINGS = (
+    "extraction",
+    "commands",
+    "heads",
+    "studies",
+    "functions",
+    "adversarial",
+    "inputs",
+    "scale",
+)
 
 libraries = (f"{name} {version(name)}" for name in ("torch", "transformers", "scikit-learn"))
 print(platform.platform(), f"{os.cpu_count()} cores", *libraries, sep=", ", flush=True)
