@@ -117,7 +117,7 @@ class Contents:
 
     def refuse_other_recipes(self, recipes: Mapping[str, ClipRecipe]) -> None:
         for corpus, recipe in recipes.items():
-            stored, asked = self.recipes.get(corpus, recipe).to_dict(), recipe.to_dict()
+            stored, asked = self.recipes.get(corpus, recipe).cut_settings(), recipe.cut_settings()
             if differing := [name for name in asked if asked[name] != stored[name]]:
                 changes = (f"{name}={stored[name]}, not {asked[name]}" for name in differing)
                 raise CacheError(

@@ -157,7 +157,7 @@ def _write_anew(path: Path, parts: Sequence[Contents]) -> None:
                 numbers = stored + np.arange(len(rows))
                 writer.store(rows.assign(_vector=numbers, _position=-1), vectors, matrices)
                 stored += len(rows)
-        writer.store_skipped(skipped)
+        writer.store_corpora(skipped)
 
 
 def _matrices_of(file: h5py.File, vectors: pd.DataFrame) -> dict[str, np.ndarray]:

@@ -55,14 +55,16 @@ class Writer:
             with access.replacement(self.path) as draft:
                 access.change(draft, write)
 
-    def store_skipped(self, skipped: pd.DataFrame) -> None:
-        """Replace the lists of skipped files of the writer's corpora."""
+    def store_corpora(self, skipped: pd.DataFrame) -> None:
+        """Replace the skipped files and the recipes (whose cap may change) of its corpora."""
 
         def write(file: h5py.File) -> bool:
             changed = False
             for corpus in self.recipes:
                 own = skipped[skipped["corpus"] == corpus].drop(columns="corpus")
                 group = self._corpus_group(file, corpus)
+                if group.attrs["recipe"] != self._recipe_text(corpus):
+                    group.attrs["recipe"], changed = self._recipe_text(corpus), True
                 if _as_set(read_table(group["skipped"]).reindex(columns=own.columns)) != _as_set(
                     own
                 ):
@@ -73,10 +75,13 @@ class Writer:
 
         access.change(self.path, write)
 
+    def _recipe_text(self, corpus: str) -> str:
+        return json.dumps(self.recipes[corpus].to_dict())
+
     def _corpus_group(self, file: h5py.File, corpus: str) -> h5py.Group:
         group = file["corpora"].require_group(hdf5_name(corpus))
         if "rows" not in group:
-            group.attrs["recipe"] = json.dumps(self.recipes[corpus].to_dict())
+            group.attrs["recipe"] = self._recipe_text(corpus)
             for table in ("rows", "skipped"):
                 group.create_group(table, track_order=True)
         return group

@@ -256,7 +256,7 @@ class Embeddings:
                 "Extract both with one backbone."
             )
         for corpus in self.recipes.keys() & other.recipes.keys():
-            if self.recipes[corpus] != other.recipes[corpus]:
+            if self.recipes[corpus].cut_settings() != other.recipes[corpus].cut_settings():
                 raise PdembedError(
                     f"The two sides cut the clips of {corpus} with different recipes. "
                     "Extract both with one recipe."

@@ -204,4 +204,4 @@ class Update:
         earlier = earlier[~earlier["path"].isin(self._table["path"])]
         if len(earlier):
             earlier = earlier[~np.isin(names(earlier), names(self._table))]
-        self._writer.store_skipped(pd.concat([earlier, skipped]) if len(earlier) else skipped)
+        self._writer.store_corpora(pd.concat([earlier, skipped]) if len(earlier) else skipped)

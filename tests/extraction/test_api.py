@@ -201,6 +201,13 @@ def test_the_cap_applies_first_and_a_skipped_file_is_replaced(
     assert set(chosen[1:]) < set(again.meta["path"])
 
 
+def test_lifting_the_cap_embeds_only_the_rest(extract, write_corpus, tmp_path, cache, embedded):
+    manifest = write_corpus(tmp_path / "many", n_speakers=1, tasks=["read"] * 11)
+    extract(manifest)
+    assert len(extract(manifest, recipe=ClipRecipe(max_clips=None))) == len(embedded) == 11
+    assert pdembed.load(cache).recipes["many"].max_clips is None
+
+
 def test_users_text_and_columns_come_back_as_they_were(extract, manifest, cache):
     table = pdembed.read_corpus(manifest).assign(
         corpus="a/../b.c", speaker=["007", "7", "NA", "é/ü"] * 2, label=np.nan, sex=None, age=None
