@@ -26,10 +26,22 @@ def table_length(group: h5py.Group) -> int:
     return int(group.attrs.get("length", 0))
 
 
-def read_table(group: h5py.Group, without: Collection[str] = ()) -> pd.DataFrame:
-    """Read the columns of a table, apart from those named."""
-    columns = {user_name(name): _decode(group[name][()]) for name in group if name not in without}
-    return pd.DataFrame(columns, index=pd.RangeIndex(table_length(group)), copy=False)
+class RawTable:
+    """A table's columns as they are stored, apart from those named.
+
+    Decoding takes far longer than reading, so a reader leaves it until the file is closed. A read
+    that a commit overtakes starts again, and a slow one would never end while a writer runs.
+    """
+
+    def __init__(self, group: h5py.Group, without: Collection[str] = ()) -> None:
+        self._length = table_length(group)
+        self._columns = {name: group[name][()] for name in group if name not in without}
+
+    def decode(self) -> pd.DataFrame:
+        """Turn the columns into a DataFrame, letting go of each in turn. Call it once."""
+        names = list(self._columns)
+        columns = {user_name(name): _decode(self._columns.pop(name)) for name in names}
+        return pd.DataFrame(columns, index=pd.RangeIndex(self._length), copy=False)
 
 
 def write_rows(group: h5py.Group, table: pd.DataFrame, positions: np.ndarray | None = None) -> bool:

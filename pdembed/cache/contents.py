@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -13,7 +14,7 @@ import pandas as pd
 from pdembed.audio.recipe import ClipRecipe
 from pdembed.backbone.identity import BackboneIdentity
 from pdembed.cache import access
-from pdembed.cache.columns import read_table, user_name
+from pdembed.cache.columns import RawTable, user_name
 from pdembed.cache.store import CacheStore
 from pdembed.embeddings import Embeddings
 from pdembed.embeddings.tables import CORE_COLUMNS, SKIPPED_COLUMNS
@@ -38,6 +39,31 @@ def _no_rows(*columns: str) -> pd.DataFrame:
     return pd.DataFrame({column: np.empty(0, np.int64) for column in columns})
 
 
+@dataclass(frozen=True)
+class _RawContents:
+    """All that `Contents` needs from the file, with the tables still to be decoded."""
+
+    backbone: BackboneIdentity
+    recipes: dict[str, ClipRecipe]
+    rows: dict[str, RawTable]
+    skipped: dict[str, RawTable]
+    vectors: RawTable
+
+    @classmethod
+    def read(cls, file: h5py.File, without: Collection[str]) -> "_RawContents | None":
+        groups = [(user_name(name), group) for name, group in file["corpora"].items()]
+        if not groups:
+            return None
+        backbone = {key: np.asarray(value).item() for key, value in file["backbone"].attrs.items()}
+        return cls(
+            BackboneIdentity(**backbone),
+            {name: ClipRecipe.from_dict(json.loads(own.attrs["recipe"])) for name, own in groups},
+            {name: RawTable(own["rows"], without) for name, own in groups},
+            {name: RawTable(own["skipped"]) for name, own in groups},
+            RawTable(file["vectors"]),
+        )
+
+
 @dataclass
 class Contents:
     """The tables of one state of a cache.
@@ -59,35 +85,25 @@ class Contents:
 
     @classmethod
     def read(cls, path: Path, without: Collection[str] = ()) -> "Contents":
-        return access.read(path, lambda file: cls._from_file(file, path, without))
+        raw = access.read(path, partial(_RawContents.read, without=without))
+        if raw is None:
+            return cls(path)
 
-    @classmethod
-    def _from_file(cls, file: h5py.File, path: Path, without: Collection[str]) -> "Contents":
-        contents = cls(path)
-        groups = {user_name(name): group for name, group in file["corpora"].items()}
-        if not groups:
-            return contents
-        attributes = {
-            key: np.asarray(value).item() for key, value in file["backbone"].attrs.items()
-        }
-        contents.backbone = BackboneIdentity(**attributes)
-        contents.vectors = read_table(file["vectors"])
-        for corpus, group in groups.items():
-            contents.recipes[corpus] = ClipRecipe.from_dict(json.loads(group.attrs["recipe"]))
-
-        def stacked(table: str, first: tuple[str, ...]) -> pd.DataFrame:
-            parts = [
-                read_table(group[table], without).assign(corpus=corpus)
-                for corpus, group in groups.items()
-            ]
+        def stacked(tables: Mapping[str, RawTable], first: tuple[str, ...]) -> pd.DataFrame:
+            parts = [table.decode().assign(corpus=corpus) for corpus, table in tables.items()]
             whole = pd.concat([part for part in parts if len(part)] or parts, ignore_index=True)
             text = whole["corpus"].dtype
             absent = {name: text for name in first if name not in (*whole, "age", "label")}
             return whole.reindex(columns=list(dict.fromkeys([*first, *whole]))).astype(absent)
 
-        contents.rows = stacked("rows", CORE_COLUMNS)
-        contents.skipped = stacked("skipped", SKIPPED_COLUMNS)
-        return contents
+        return cls(
+            path,
+            raw.backbone,
+            raw.recipes,
+            stacked(raw.rows, CORE_COLUMNS),
+            stacked(raw.skipped, SKIPPED_COLUMNS),
+            raw.vectors.decode(),
+        )
 
     def embeddings(self, rows: pd.DataFrame, skipped: pd.DataFrame) -> Embeddings:
         """Join rows to their vectors' facts, and to the matrices."""

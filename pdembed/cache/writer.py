@@ -13,7 +13,7 @@ from pdembed import __version__
 from pdembed.audio.recipe import ClipRecipe
 from pdembed.backbone.identity import BackboneIdentity
 from pdembed.cache import access
-from pdembed.cache.columns import hdf5_name, read_table, table_length, write_rows
+from pdembed.cache.columns import RawTable, hdf5_name, table_length, write_rows
 from pdembed.cache.store import append_matrices
 from pdembed.errors import CacheError, listing
 
@@ -65,9 +65,8 @@ class Writer:
                 group = self._corpus_group(file, corpus)
                 if group.attrs["recipe"] != self._recipe_text(corpus):
                     group.attrs["recipe"], changed = self._recipe_text(corpus), True
-                if _as_set(read_table(group["skipped"]).reindex(columns=own.columns)) != _as_set(
-                    own
-                ):
+                stored = RawTable(group["skipped"]).decode().reindex(columns=own.columns)
+                if _as_set(stored) != _as_set(own):
                     del group["skipped"]
                     write_rows(group.create_group("skipped", track_order=True), own)
                     changed = True

@@ -11,9 +11,10 @@ import pytest
 
 import pdembed
 from pdembed import CacheError
-from pdembed.cache import access
+from pdembed.cache import access, columns
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs signals and fork")
+PATIENCE = 120  # Seconds: only a hang takes so long.
 
 WRITER = """
 import resource, signal, sys
@@ -27,6 +28,7 @@ resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
 try:
     options = {"precision": "float32", "device": "cpu", "progress": False}
     pdembed.extract(manifest, cache, backbone=backbone, **options)
+    signal.pause()  # However slow the test is, there is still a process to signal.
 except pdembed.CacheError as error:
     sys.exit(3 if "What it held is safe" in str(error) else 4)
 except KeyboardInterrupt:
@@ -49,13 +51,18 @@ def start_writer(corpus, cache, tiny_backbone):
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["pdembed.extraction.api", "pdembed.backbone.runner", "pytest"])
 
+    processes = []
+
     def start(most_bytes=-1):
         names = {"manifest": corpus[0], "cache": cache, "backbone": tiny_backbone}
         process = context.Process(target=exec, args=(WRITER, names | {"most_bytes": most_bytes}))
         process.start()
+        processes.append(process)
         return process
 
-    return start
+    yield start
+    for process in processes:
+        process.kill()
 
 
 def stored(cache):
@@ -63,8 +70,10 @@ def stored(cache):
 
 
 def wait_for_more(cache, count, process):
+    deadline = time.monotonic() + PATIENCE
     while (now := stored(cache)) <= count:
         assert process.is_alive()
+        assert time.monotonic() < deadline
         time.sleep(0.005)
     return now
 
@@ -83,7 +92,9 @@ def assert_start_of(whole, cache):
 def test_thirty_kills_and_five_interrupts_harm_nothing(start_writer, corpus, cache, extract):
     manifest, whole = corpus
     rng, count = np.random.default_rng(0), 0
-    for sent in [signal.SIGKILL] * 30 + [signal.SIGINT] * 5:
+    to_send, too_late = [signal.SIGKILL] * 30 + [signal.SIGINT] * 5, 0
+    while to_send:
+        sent = to_send[0]
         if count > len(whole) - 60:
             cache.unlink()
             count = 0
@@ -91,10 +102,16 @@ def test_thirty_kills_and_five_interrupts_harm_nothing(start_writer, corpus, cac
         seen = wait_for_more(cache, count, process)
         time.sleep(rng.uniform(0, 0.06))
         os.kill(process.pid, sent)
-        process.join()
+        process.join(PATIENCE)
         assert process.exitcode == (2 if sent == signal.SIGINT else -signal.SIGKILL)
         count = assert_start_of(whole, cache)
         assert count >= seen
+        # Only a signal that stopped the writing counts.
+        if count < len(whole):
+            to_send.pop(0)
+        else:
+            too_late += 1
+            assert too_late < 10
     extract(manifest, precision="float32", device="cpu")
     assert assert_start_of(whole, cache) == len(whole)
     assert {file.name for file in cache.parent.iterdir()} <= {"cache.h5", "cache.h5.lock"}
@@ -105,7 +122,7 @@ def test_a_full_disk_harms_nothing(start_writer, corpus, cache, extract):
     manifest, whole = corpus
     for most_bytes in (300, 20_000, 310_000, 400_000):
         process = start_writer(most_bytes)
-        process.join()
+        process.join(PATIENCE)
         assert process.exitcode == 3
         assert not cache.exists() or assert_start_of(whole, cache)
     assert 0 < stored(cache) < len(whole)
@@ -119,11 +136,28 @@ def test_readers_neither_block_a_writer_nor_see_half_a_commit(start_writer, corp
     process = start_writer()
     wait_for_more(cache, 0, process)
     notebook = pdembed.load(cache)
-    counts = {assert_start_of(whole, cache) for _ in range(5)}
-    process.kill()
-    process.join()
-    assert max(counts) > len(notebook)
+    count = len(notebook)
+    assert count < len(whole)
+    while count < min(len(notebook) + 20, len(whole)):
+        wait_for_more(cache, count, process)
+        count = assert_start_of(whole, cache)
     np.testing.assert_allclose(notebook.features(), whole.features()[: len(notebook)], atol=1e-4)
+
+
+def test_commits_during_its_decoding_do_not_make_a_load_start_again(
+    extract, manifest, cache, monkeypatch
+):
+    expected, decode, decoded = extract(manifest).meta, columns._decode, []
+
+    def decode_during_a_commit(stored):
+        decoded.append(stored)
+        assert len(decoded) < 100
+        access.change(cache, lambda file: True)
+        return decode(stored)
+
+    monkeypatch.setattr(columns, "_decode", decode_during_a_commit)
+    pd.testing.assert_frame_equal(pdembed.load(cache).meta, expected)
+    assert decoded
 
 
 def test_a_second_writer_is_told_why_not(extract, manifest, cache, monkeypatch):

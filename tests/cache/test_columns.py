@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pdembed.cache.columns import hdf5_name, read_table, user_name, write_rows
+from pdembed.cache.columns import RawTable, hdf5_name, user_name, write_rows
 
 KINDS = {
     "whole": [1, 2, -3, None],
@@ -34,11 +34,11 @@ def test_random_appends_and_updates_equal_a_list_of_dicts(group, seed):
                 expected.append(row)
             else:
                 expected[position] |= row
-        stored = read_table(group).to_dict("records")
+        stored = RawTable(group).decode().to_dict("records")
         assert [{k: v for k, v in row.items() if pd.notna(v)} for row in stored] == [
             {k: v for k, v in row.items() if v is not None} for row in expected
         ]
-        assert not write_rows(group, read_table(group), np.arange(len(expected)))
+        assert not write_rows(group, RawTable(group).decode(), np.arange(len(expected)))
 
 
 def test_numbers_give_way_to_text_in_one_column(group):
@@ -46,9 +46,9 @@ def test_numbers_give_way_to_text_in_one_column(group):
     write_rows(group, pd.DataFrame({"stage": ["IIb"]}))
     assert write_rows(group, pd.DataFrame({"stage": [3]}))
     assert not write_rows(group, pd.DataFrame({"stage": [3]}), np.array([3]))
-    assert read_table(group)["stage"].tolist() == ["1", "2", "IIb", "3"]
+    assert RawTable(group).decode()["stage"].tolist() == ["1", "2", "IIb", "3"]
     write_rows(group, pd.DataFrame({"stage": [1, 2, 2.5, 3]}), np.arange(4))
-    assert read_table(group)["stage"].tolist() == [1, 2, 2.5, 3]
+    assert RawTable(group).decode()["stage"].tolist() == [1, 2, 2.5, 3]
 
 
 @pytest.mark.parametrize("text", ["", ".", "..", "a/b", "%2E", "%", "é ü", "\0"])
