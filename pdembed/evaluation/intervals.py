@@ -5,7 +5,7 @@ is caught. So the rounds give only a variance. It says how many independent tria
 worth, and the interval is Wilson's for that many.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -14,6 +14,7 @@ from scipy.special import stdtrit
 
 from pdembed.errors import PdembedError
 from pdembed.evaluation import metrics
+from pdembed.evaluation.metrics import Statistic
 from pdembed.evaluation.scored import Scored
 from pdembed.report.text import with_interval
 
@@ -22,7 +23,6 @@ RATE_OF_CLASS = {"sensitivity": 1, "specificity": 0}
 Z = 1.959963984540054
 WEIGHTS_AT_ONCE = 1 << 20
 
-Statistic = Callable[[np.ndarray], np.ndarray]
 Cells = Sequence[np.ndarray] | None
 
 
@@ -150,9 +150,8 @@ class Bootstrap:
         step = max(WEIGHTS_AT_ONCE // len(speaker), 16)
         with np.errstate(invalid="ignore"):  # A round may hold no pair to compare.
             value = statistic(np.ones((len(speaker), 1)))[0]
-            rounds = np.concatenate(
-                [statistic(counts[speaker, at : at + step]) for at in range(0, self.n_rounds, step)]
-            )
+            blocks = (counts[:, at : at + step] for at in range(0, self.n_rounds, step))
+            rounds = np.concatenate([statistic(block.take(speaker, axis=0)) for block in blocks])
         return float(value), float(np.nanvar(rounds.astype(float)))
 
     def _counts(self, n_speakers: int, label: int) -> np.ndarray:
@@ -209,14 +208,13 @@ def _defined(scored: Scored, metric: str, cells: Cells = None) -> bool:
 def _statistic(scored: Scored, metric: str, cells: Cells = None) -> Statistic:
     y = scored.y
     if metric == "auroc":
-        return lambda w: metrics.weighted_auroc(y, scored.scores, w, cells or [slice(None)])
+        return metrics.weighted_auroc(y, scored.scores, cells or [slice(None)])
     if metric == "average_precision":
-        return lambda w: np.mean(
-            [metrics.weighted_average_precision(y, own, w) for own in scored.scores], axis=0
-        )
+        by_seed = [metrics.weighted_average_precision(y, own) for own in scored.scores]
+        return lambda w: np.mean([statistic(w) for statistic in by_seed], axis=0)
     values = (scored.scores - y) ** 2 if metric == "brier" else scored.positive == y
     rows = np.isin(y, _classes(metric))
-    return lambda w: metrics.weighted_mean(values.mean(axis=0), rows, w)
+    return metrics.weighted_mean(values.mean(axis=0), rows)
 
 
 def _information(scored: Scored, metric: str) -> tuple[float, float, float]:

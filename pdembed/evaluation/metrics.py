@@ -1,10 +1,13 @@
 """Measures of how well scores separate patients (1) from controls (0)."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
+
+#: Takes row weights of shape (n, rounds), a column per bootstrap round; gives a value per round.
+Statistic = Callable[[np.ndarray], np.ndarray]
 
 
 def auroc(y: ArrayLike, scores: ArrayLike) -> float:
@@ -20,46 +23,60 @@ def auroc(y: ArrayLike, scores: ArrayLike) -> float:
     return float(below.sum() / (2 * len(patients) * len(controls)))
 
 
-# The functions below take ``weights`` of shape (n, rounds), a column per bootstrap round, and
-# return a value per round.
-
-
 def weighted_auroc(
-    y: np.ndarray, scores: np.ndarray, weights: np.ndarray, cells: Sequence[np.ndarray | slice]
-) -> np.ndarray:
-    """Return the AUROC of ``(seeds, n)`` scores, over the pairs that lie within a cell of rows."""
-    wins, pairs = np.zeros((2, weights.shape[1]))
+    y: np.ndarray, scores: np.ndarray, cells: Sequence[np.ndarray | slice]
+) -> Statistic:
+    """Make the AUROC of ``(seeds, n)`` scores, over the pairs that lie within a cell of rows."""
+    numbers, rankings = np.arange(len(y)), []
     for cell in cells:
-        rows = np.arange(len(y))[cell]
+        rows = numbers[cell]
         patients, controls = rows[y[rows] == 1], rows[y[rows] == 0]
-        of_patients = weights[patients]
         for own in scores:
             ranked = controls[np.argsort(own[controls])]
-            below = _running_sum(weights, ranked)
             left, right = (own[ranked].searchsorted(own[patients], s) for s in ("left", "right"))
-            wins += np.einsum("ij,ij->j", of_patients, below[left] + below[right]) / 2
-        pairs += of_patients.sum(axis=0) * below[-1] * len(scores)
-    return wins / pairs
+            rankings.append((patients, ranked, left, None if (left == right).all() else right))
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        wins, pairs = np.zeros((2, weights.shape[1]))
+        for patients, ranked, left, right in rankings:
+            below, of_patients = _running_sum(weights, ranked), weights.take(patients, axis=0)
+            beaten = below.take(left, axis=0)
+            if right is not None:  # Ties count half.
+                beaten = (beaten + below.take(right, axis=0)) / 2
+            wins += np.einsum("ij,ij->j", of_patients, beaten)
+            pairs += of_patients.sum(axis=0) * below[-1]
+        return wins / pairs
+
+    return statistic
 
 
-def weighted_average_precision(
-    y: np.ndarray, scores: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """Return the mean, over patients, of the precision at each one's score."""
+def weighted_average_precision(y: np.ndarray, scores: np.ndarray) -> Statistic:
+    """Make the mean, over patients, of the precision at each one's score."""
     order = np.argsort(-scores)
     patients = order[y[order] == 1]
-    called, caught = (
-        _running_sum(weights, rows)[(-scores[rows]).searchsorted(-scores[patients], "right")]
+    reached = [
+        (rows, (-scores[rows]).searchsorted(-scores[patients], "right"))
         for rows in (order, patients)
-    )
-    precision = caught / np.maximum(called, np.finfo(weights.dtype).tiny)
-    return np.einsum("ij,ij->j", weights[patients], precision) / weights[patients].sum(axis=0)
+    ]
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        called, caught = (_running_sum(weights, rows).take(at, axis=0) for rows, at in reached)
+        precision = caught / np.maximum(called, np.finfo(weights.dtype).tiny)
+        of_patients = weights.take(patients, axis=0)
+        return np.einsum("ij,ij->j", of_patients, precision) / of_patients.sum(axis=0)
+
+    return statistic
 
 
-def weighted_mean(values: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return the mean of the values in the rows that a mask marks."""
-    total, count = np.array([values * rows, rows], weights.dtype) @ weights
-    return total / count
+def weighted_mean(values: np.ndarray, rows: np.ndarray) -> Statistic:
+    """Make the mean of the values in the rows that a mask marks."""
+    terms = np.array([values * rows, rows])
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        total, count = terms.astype(weights.dtype) @ weights
+        return total / count
+
+    return statistic
 
 
 def _running_sum(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:

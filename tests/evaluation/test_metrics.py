@@ -42,8 +42,8 @@ def test_bootstrap_rounds_equal_weighted_scikit_learn(tied):
     y, scores, rng = tied
     weights = rng.integers(4, size=(len(y), 5)).astype(float)
     weights[[y.argmin(), y.argmax()]] += 1
-    aurocs = metrics.weighted_auroc(y, scores[None], weights, [slice(None)])
-    precisions = metrics.weighted_average_precision(y, scores, weights)
+    aurocs = metrics.weighted_auroc(y, scores[None], [slice(None)])(weights)
+    precisions = metrics.weighted_average_precision(y, scores)(weights)
     for own, auroc, precision in zip(weights.T, aurocs, precisions, strict=True):
         assert auroc == pytest.approx(reference.roc_auc_score(y, scores, sample_weight=own))
         assert precision == pytest.approx(
