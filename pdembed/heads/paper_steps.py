@@ -15,8 +15,9 @@ NORM_EPS = 1e-5
 
 def normalise(X: np.ndarray) -> np.ndarray:
     """Apply LayerNorm's fixed part to each row, in place."""
-    X -= X.mean(axis=1, keepdims=True)
-    X /= np.sqrt(np.vecdot(X, X) / X.shape[1] + NORM_EPS)[:, None]
+    dim = X.shape[1]
+    X -= (np.vecdot(X, np.ones(dim, X.dtype)) / dim)[:, None]  # Several times faster than `mean`.
+    X *= (np.vecdot(X, X) / dim + NORM_EPS)[:, None] ** -0.5
     return X
 
 
