@@ -1,8 +1,6 @@
 """The cache's matrices: appended by a writer, and read lazily with no file held open."""
 
-import threading
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,15 +12,13 @@ import pandas as pd
 from pdembed.backbone.identity import STATS, BackboneIdentity
 from pdembed.cache import access
 from pdembed.embeddings.dataset import AUDIO_FEATURES
+from pdembed.embeddings.memory import RowMemory
 from pdembed.embeddings.vectors import layer_name
 from pdembed.errors import CacheError
 
-# A study asks for the same rows hundreds of times; this much of them stays in memory.
 REMEMBERED_BYTES = 3 << 29
 _CHUNK_ROWS = 16
 _ROWS_PER_SLICE = 1024
-# Short enough to fit between two commits of a running writer.
-_ROWS_PER_OPENING = 16384
 
 
 def layer_bits(layers: Iterable[int]) -> int:
@@ -60,10 +56,9 @@ def append_matrices(file: h5py.File, start: int, matrices: Mapping[str, np.ndarr
         file[name][start:] = matrix
 
 
-def read_rows(dataset: h5py.Dataset, rows: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+def read_rows(dataset: h5py.Dataset, rows: np.ndarray) -> np.ndarray:
     """Read rows in any order by slices, which HDF5 serves far faster than lists."""
-    if out is None:
-        out = np.empty((len(rows), *dataset.shape[1:]), dataset.dtype)
+    out = np.empty((len(rows), *dataset.shape[1:]), dataset.dtype)
     order = np.argsort(rows, kind="stable")
     ordered = rows[order]
     apart = (np.diff(ordered) > dataset.chunks[0]) | (np.diff(ordered // _ROWS_PER_SLICE) > 0)
@@ -71,13 +66,6 @@ def read_rows(dataset: h5py.Dataset, rows: np.ndarray, out: np.ndarray | None = 
         low = rows[run[0]]
         out[run] = dataset[low : rows[run[-1]] + 1][rows[run] - low]
     return out
-
-
-@dataclass
-class _Remembered:
-    slots: np.ndarray
-    matrix: np.ndarray
-    used: int = 0
 
 
 class CacheStore:
@@ -90,67 +78,42 @@ class CacheStore:
         self, path: Path, backbone: BackboneIdentity, keys: np.ndarray, layers: np.ndarray
     ) -> None:
         self._path, self._backbone, self._keys, self._layers = path, backbone, keys, layers
-        self._remembered: dict[str, _Remembered] = {}
-        self._lock = threading.Lock()
+        self._memory = RowMemory(len(keys), REMEMBERED_BYTES)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CacheStore, (self._path, self._backbone, self._keys, self._layers)
+
+    @property
+    def n_rows(self) -> int:
+        return len(self._keys)
 
     def names(self, rows: np.ndarray) -> set[str]:
         layers = self._layers[rows] if len(rows) else self._layers
         return matrix_names(np.bitwise_and.reduce(layers))
 
     def read(self, name: str, rows: np.ndarray) -> np.ndarray:
-        with self._lock:
-            memory = self._remembered.pop(name, None) or self._new_memory(name)
-            self._remembered[name] = memory  # Last, as the most recently used.
-            missing = np.unique(rows[memory.slots[rows] < 0])
-            end = memory.used + len(missing)
-            if end > len(memory.matrix):
-                out = np.empty((len(rows), memory.matrix.shape[1]), np.float32)
-                return self._read_file(name, rows, out)
-            self._forget_down_to(REMEMBERED_BYTES - len(missing) * memory.matrix[0].nbytes)
-            self._read_file(name, missing, memory.matrix[memory.used : end])
-            memory.slots[missing], memory.used = np.arange(memory.used, end), end
-            return memory.matrix[memory.slots[rows]]
+        return self._memory.read(name, rows, partial(self._fetch, name))
 
-    def _new_memory(self, name: str) -> _Remembered:
-        width = self._backbone.dim
-        if name in AUDIO_FEATURES:
-            width = access.read(self._path, lambda file: file[name].shape[1])
-        capacity = min(len(self._keys), REMEMBERED_BYTES // (4 * width))
-        # The system commits this memory only as it is filled.
-        matrix = np.empty((capacity, width), np.float32)
-        return _Remembered(np.full(len(self._keys), -1, np.int32), matrix)
+    def _fetch(self, name: str, rows: np.ndarray) -> np.ndarray:
+        if not len(rows) and name not in AUDIO_FEATURES:
+            return np.empty((0, self._backbone.dim), np.float32)
+        return access.read(self._path, partial(self._read_checked, name=name, rows=rows))
 
-    def _forget_down_to(self, size: int) -> None:
-        sizes = {name: old.matrix[: old.used].nbytes for name, old in self._remembered.items()}
-        for name in list(sizes)[:-1]:
-            if sum(sizes.values()) > size:
-                del sizes[name], self._remembered[name]
-
-    def _read_file(self, name: str, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
-        for start in range(0, len(rows), _ROWS_PER_OPENING):
-            block = slice(start, start + _ROWS_PER_OPENING)
-            reader = partial(self._read_block, name=name, rows=rows[block], out=out[block])
-            access.read(self._path, reader)
-        return out
-
-    def _read_block(self, file: h5py.File, name: str, rows: np.ndarray, out: np.ndarray) -> None:
+    def _read_checked(self, file: h5py.File, name: str, rows: np.ndarray) -> np.ndarray:
         if file["backbone"].attrs["fingerprint"] != self._backbone.fingerprint:
             raise self._outdated()
         keys, layers = file["vectors/key"], file["vectors/layers"]
         needed = 0 if name in AUDIO_FEATURES else 1 << int(name.partition("/")[2])
         wanted = self._keys[rows]
         if (
-            rows.max() >= len(keys)
+            rows.max(initial=-1) >= len(keys)
             or (read_rows(keys, rows) != wanted).any()
             or (read_rows(layers, rows) & needed != needed).any()
         ):
             rows = find_keys(keys[()], layers[()] & needed == needed, wanted)
             if (rows < 0).any():
                 raise self._outdated()
-        read_rows(file[name], rows, out)
+        return read_rows(file[name], rows)
 
     def _outdated(self) -> CacheError:
         return CacheError(

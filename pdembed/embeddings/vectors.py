@@ -1,6 +1,6 @@
 """Where the vectors of a data set's rows lie. Subsets and sums share them without copying."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -17,6 +17,10 @@ def layer_name(layer: int, stat: str) -> str:
 class Store(Protocol):
     """Named matrices whose rows line up."""
 
+    @property
+    def n_rows(self) -> int:
+        """How many rows a matrix has."""
+
     def names(self, rows: np.ndarray) -> set[str]:
         """Name the matrices that hold all of these rows."""
 
@@ -29,6 +33,10 @@ class ArrayStore:
     """A store held in memory."""
 
     matrices: Mapping[str, np.ndarray]
+
+    @property
+    def n_rows(self) -> int:
+        return max(map(len, self.matrices.values()), default=0)
 
     def names(self, rows: np.ndarray) -> set[str]:
         return set(self.matrices)
@@ -63,7 +71,11 @@ class Vectors:
         return set.intersection(*(store.names(self.rows[own]) for store, own in self._parts()))
 
     def read(self, name: str) -> np.ndarray:
-        parts = [(own, store.read(name, self.rows[own])) for store, own in self._parts()]
+        return self.gather(lambda store, rows: store.read(name, rows))
+
+    def gather(self, read: Callable[[Store, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Read each store's rows, and put them in the data set's order."""
+        parts = [(own, read(store, self.rows[own])) for store, own in self._parts()]
         first = parts[0][1]
         if len(parts) == 1:
             return first

@@ -95,8 +95,7 @@ def test_any_rows_read_right_within_a_memory_budget(
             features = data[rows].features(layer)
             np.testing.assert_array_equal(features, file[f"mean/{layer}"][()][rows])
             features[:] = 0  # A caller's change must not reach the next read.
-    memory = data.vectors.stores[0]._remembered.values()
-    assert sum(each.matrix[: each.used].nbytes for each in memory) <= remembered
+    assert data.vectors.stores[0]._memory.n_bytes <= remembered
 
 
 def test_adding_clips_leaves_stored_vectors_where_they_are(extract, write_corpus, tmp_path, cache):
