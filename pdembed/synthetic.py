@@ -13,6 +13,9 @@ from pathlib import Path
 import numpy as np
 
 from pdembed.errors import PdembedError
+from pdembed.options import (
+    check_count,
+)
 
 _RATE = 16_000
 _VOWEL_SECONDS, _SYLLABLE_SECONDS, _PAUSE_SECONDS = 1.2, 1.4, 0.3
@@ -75,8 +78,7 @@ def write_corpora(
     PdembedError
         If there are fewer than two speakers, or the folder cannot be written.
     """
-    if n_speakers < 2:
-        raise PdembedError(f"n_speakers must be at least 2, not {n_speakers}.")
+    check_count("n_speakers", n_speakers, 2)
     streams = np.random.default_rng(random_state).spawn(len(_CHANNELS))
     try:
         return [

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import joblib
@@ -13,10 +12,15 @@ from sklearn.utils import Tags, TransformerTags
 
 from pdembed.embeddings import Embeddings
 from pdembed.embeddings.speakers import VISIT, hash_rows
-from pdembed.errors import PdembedError, listing
+from pdembed.errors import PdembedError
 from pdembed.heads import Head, Rows
-from pdembed.heads.guards import check_number
 from pdembed.heads.rows import ROUTES
+from pdembed.options import (
+    check_choice,
+    check_count,
+    check_number,
+    check_random_state,
+)
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor
@@ -25,18 +29,6 @@ if TYPE_CHECKING:
 
 Inputs = Callable[["Tensor"], tuple["Tensor", ...]]
 SCHEDULES = ("constant", "ramp")
-
-
-def check_count(name: str, value: Any, low: int = 1) -> None:
-    """Refuse an option that is not a whole number of at least ``low``."""
-    if not isinstance(value, Integral) or int(value) < low:
-        raise PdembedError(f"{name}={value!r} must be a whole number, at least {low}.")
-
-
-def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
-    """Refuse an option that is not one of these words."""
-    if value not in choices:
-        raise PdembedError(f"{name}={value!r} must be one of {listing(map(repr, choices))}.")
 
 
 class AdversarialModel(Head):
@@ -182,8 +174,7 @@ class AdversarialModel(Head):
         check_choice("schedule", self.schedule, SCHEDULES)
         check_count("units", self.units)
         check_count("epochs", self.epochs)
-        if self.random_state is not None:
-            check_count("random_state", self.random_state, 0)
+        check_random_state(self.random_state)
 
     def _decide(self, rows: Rows) -> np.ndarray:
         # Validation rows were routed before `_fit` dropped the stale routes.

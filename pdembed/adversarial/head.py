@@ -4,8 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pdembed.adversarial.base import AdversarialModel, Inputs, check_count
+from pdembed.adversarial.base import AdversarialModel, Inputs
 from pdembed.heads import Rows
+from pdembed.options import (
+    check_count,
+)
 
 if TYPE_CHECKING:
     from torch import Generator

@@ -1,7 +1,6 @@
 """The paper's input: 400 ms log-mel segments, computed once per recording."""
 
 import threading
-import uuid
 from collections import OrderedDict
 from collections.abc import Iterator
 from functools import cache
@@ -17,6 +16,7 @@ from pdembed import corpora
 from pdembed.audio import mel_filters
 from pdembed.audio.decode import decode
 from pdembed.errors import PdembedError
+from pdembed.saving import replacing
 
 RATE = 44_100
 SEGMENT_SHAPE = (65, 41)
@@ -101,7 +101,8 @@ def recording_segments(
                 # A file holds every segment, so that it serves any cap.
                 segments = _compute(path, audio_id, route, None if file else max_segments)
                 if file:
-                    _write(file, segments)
+                    with replacing(file, "Choose another segment_folder.") as stream:
+                        np.save(stream, segments)
             segments = _central(segments, max_segments).copy()
             _MEMORY.put((name, max_segments), segments)
         yield segments
@@ -159,15 +160,3 @@ def _read(file: Path) -> np.ndarray | None:
     except (OSError, ValueError, EOFError):
         return None  # Missing or damaged: it is computed again.
     return segments if segments.shape[1:] == SEGMENT_SHAPE else None
-
-
-def _write(file: Path, segments: np.ndarray) -> None:
-    draft = file.with_name(f"{file.stem}.{uuid.uuid4().hex}.tmp.npy")
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        np.save(draft, segments)
-        draft.replace(file)
-    except OSError as error:
-        raise PdembedError(
-            f"{file.parent} cannot be written: {error.strerror}. Choose another segment_folder."
-        ) from error

@@ -8,12 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pdembed.adversarial.base import AdversarialModel, Inputs, check_choice, check_count
+from pdembed.adversarial.base import AdversarialModel, Inputs
 from pdembed.adversarial.segments import recording_segments
 from pdembed.embeddings import Embeddings
 from pdembed.errors import PdembedError
 from pdembed.heads import Head, Rows
 from pdembed.heads.rows import ROUTES
+from pdembed.options import (
+    check_choice,
+    check_count,
+)
 
 if TYPE_CHECKING:
     import torch
@@ -182,11 +186,9 @@ class SpectrogramClassifier(AdversarialModel):
         return network.to(self._device())
 
     def _device(self) -> "torch.device":
-        import torch
+        from pdembed.backbone.hardware import choose_device
 
-        gpus = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-        check_choice("device", str(self.device), ("auto", "cpu", *["cuda"] * bool(gpus), *gpus))
-        return torch.device(("cuda" if gpus else "cpu") if self.device == "auto" else self.device)
+        return choose_device(str(self.device))
 
     def _content(self, rows: Rows) -> str:
         return " ".join(_recordings(rows)["audio_id"])

@@ -15,6 +15,9 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from pdembed.errors import PdembedError
+from pdembed.options import (
+    check_device,
+)
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -25,6 +28,7 @@ _MOST_THREADS = {"cpu": 8, "cuda": 16}
 
 def choose_device(device: str) -> torch.device:
     """Resolve ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``."""
+    check_device(device)
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
     chosen = torch.device(device)

@@ -13,6 +13,9 @@ from pdembed.backbone.identity import STATS, BackboneIdentity
 from pdembed.embeddings import speakers, splits, tables
 from pdembed.embeddings.vectors import Vectors, array_vectors, layer_name
 from pdembed.errors import PdembedError, listing
+from pdembed.options import (
+    check_choice,
+)
 
 if TYPE_CHECKING:
     from pdembed.audio import ClipRecipe
@@ -127,8 +130,7 @@ class Embeddings:
 
     def audio_features(self, name: str) -> np.ndarray | None:
         """Return each clip's ``"mfcc"`` statistics or ``"pause_spectrum"``; None for arrays."""
-        if name not in AUDIO_FEATURES:
-            raise PdembedError(f"name={name!r} must be one of {listing(AUDIO_FEATURES)}.")
+        check_choice("name", name, AUDIO_FEATURES)
         return self.vectors.read(name) if name in self.vectors.names() else None
 
     def with_features(self, X: Any) -> "Embeddings":

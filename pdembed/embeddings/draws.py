@@ -7,6 +7,10 @@ import numpy as np
 from pdembed.embeddings.dataset import Embeddings
 from pdembed.embeddings.speakers import shuffled_speakers
 from pdembed.errors import PdembedError
+from pdembed.options import (
+    check_count,
+    check_share,
+)
 
 
 def calibration_draws(
@@ -43,10 +47,7 @@ def calibration_draws(
     PdembedError
         If there is no patient or no control to draw.
     """
-    if not 0 < fraction <= 1:
-        raise PdembedError(f"fraction={fraction} must be above 0 and at most 1; 10% is 0.1.")
-    if n_draws < 1 or (n_speakers is not None and n_speakers < 2):
-        raise PdembedError("A draw needs n_draws >= 1 and n_speakers >= 2: a patient, a control.")
+    check_draws(fraction, n_draws, n_speakers)
     labelled = train.meta["label"].notna().to_numpy()
     speaker, classes = shuffled_speakers(train.groups, train.y, random_state)
     controls, patients = np.flatnonzero(classes == 0), np.flatnonzero(classes == 1)
@@ -62,3 +63,13 @@ def calibration_draws(
     in_pairs = np.column_stack([controls[:pairs], patients[:pairs]])
     starts = range(0, min(n_draws * size, pairs), size)
     return [train[np.isin(speaker, in_pairs[start : start + size]) & labelled] for start in starts]
+
+
+def check_draws(fraction: float, n_draws: int, n_speakers: int | None) -> None:
+    """Refuse sizes that `calibration_draws` cannot draw."""
+    check_share("fraction", fraction)
+    if not fraction:
+        raise PdembedError("fraction=0 would draw nobody. For no draw, fit on the sources alone.")
+    check_count("n_draws", n_draws)
+    if n_speakers is not None:
+        check_count("n_speakers", n_speakers, 2)

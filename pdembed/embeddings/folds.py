@@ -10,6 +10,9 @@ from sklearn.model_selection import BaseCrossValidator
 from pdembed.embeddings.dataset import Embeddings
 from pdembed.embeddings.speakers import shuffled_speakers
 from pdembed.errors import PdembedError
+from pdembed.options import (
+    check_count,
+)
 
 
 class SpeakerKFold(BaseCrossValidator):
@@ -40,6 +43,7 @@ class SpeakerKFold(BaseCrossValidator):
         self, X: Any, y: Any = None, groups: Any = None
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Yield the training rows and the test rows of each fold."""
+        check_count("n_splits", self.n_splits, 2)
         if isinstance(X, Embeddings):
             groups, corpus = X.groups, pd.factorize(X.meta["corpus"], sort=True)[0]
             y = X.y if y is None else y
@@ -52,7 +56,7 @@ class SpeakerKFold(BaseCrossValidator):
             corpus = np.zeros(len(groups), int)
         labels = np.zeros(len(groups)) if y is None else pd.factorize(np.ravel(y), sort=True)[0]
         speaker, classes = shuffled_speakers(np.asarray(groups), labels, self.random_state)
-        if not 2 <= self.n_splits <= len(classes):
+        if self.n_splits > len(classes):
             raise PdembedError(
                 f"n_splits={self.n_splits} must lie between 2 and the number of speakers, "
                 f"{len(classes)}."

@@ -8,6 +8,10 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
+from pdembed.options import (
+    check_random_state,
+)
+
 SPEAKER = ("corpus", "speaker")
 VISIT = ("corpus", "speaker", "visit")
 
@@ -62,6 +66,7 @@ def shuffled_speakers(
     Returns each row's speaker number, and each speaker's class: 1 if a patient at any visit,
     0 if a control, -1 if never labelled.
     """
+    check_random_state(random_state)
     distinct, speaker = np.unique(groups, return_inverse=True)
     speaker = np.random.default_rng(random_state).permutation(len(distinct))[speaker]
     classes = np.full(len(distinct), -1)

@@ -11,6 +11,9 @@ from pdembed.errors import PdembedError, listing
 from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.scored import Scored
 from pdembed.evaluation.thresholds import count_at_least
+from pdembed.options import (
+    check_share,
+)
 from pdembed.report import plots
 from pdembed.report.text import Readable, Shown
 
@@ -92,8 +95,7 @@ class ThresholdSweep(Readable):
         """
         minimums = {"sensitivity": min_sensitivity, "specificity": min_specificity}
         for name, minimum in minimums.items():
-            if not 0 <= minimum <= 1:
-                raise PdembedError(f"min_{name}={minimum} must lie between 0 and 1; 60% is 0.6.")
+            check_share(f"min_{name}", minimum)
         if self.missing:
             raise PdembedError(f"No threshold can be recommended, because {self.missing}.")
         column = {str(name): values.to_numpy() for name, values in self.table.items()}

@@ -12,10 +12,13 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from pdembed.errors import PdembedError
 from pdembed.evaluation import metrics
 from pdembed.evaluation.metrics import Statistic
 from pdembed.evaluation.scored import Scored
+from pdembed.options import (
+    check_count,
+    check_random_state,
+)
 from pdembed.report.text import with_interval
 
 METRICS = ("auroc", "average_precision", "sensitivity", "specificity", "brier")
@@ -77,8 +80,8 @@ class Bootstrap:
     _drawn: dict[int, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.n_rounds, int | np.integer) or self.n_rounds < 50:
-            raise PdembedError(f"n_rounds={self.n_rounds!r} must be a whole number, 50 or more.")
+        check_count("n_rounds", self.n_rounds, 50)
+        check_random_state(self.random_state)
 
     def estimate(self, scored: Scored, metric: str = "auroc", *, cells: Cells = None) -> Estimate:
         """Estimate one of `METRICS`. It is NaN if a class that it needs is absent.

@@ -1,6 +1,5 @@
 """Running jobs, on this computer's threads or on a Dask cluster, with results in order."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -9,9 +8,9 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from pdembed.backbone.checkpoint import Checkpoint
-from pdembed.errors import PdembedError
 from pdembed.extraction import cluster
 from pdembed.extraction.jobs import JOB_SECONDS, Batch, Request, into_jobs, run_job
+from pdembed.options import check_choice, check_device
 from pdembed.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -32,11 +31,9 @@ class Engine:
 
     def __post_init__(self) -> None:
         self._backbone: Backbone | None = None
-        if self.precision not in ("auto", "float32"):
-            raise PdembedError(f"precision={self.precision!r} must be 'auto' or 'float32'.")
         self.device = str(self.device)
-        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", self.device):
-            raise PdembedError(f"device={self.device!r} must be 'auto', 'cpu', 'cuda' or 'cuda:N'.")
+        check_choice("precision", self.precision, ("auto", "float32"))
+        check_device(self.device)
 
     @cached_property
     def checkpoint(self) -> Checkpoint:

@@ -10,9 +10,11 @@ from pdembed.errors import PdembedError, listing
 from pdembed.heads import transfer
 from pdembed.heads.base import Head
 from pdembed.heads.domains import find_domains
-from pdembed.heads.guards import check_number
 from pdembed.heads.rows import ROUTES, Rows
 from pdembed.heads.transfer import FEWEST_SPEAKERS, Regressions, Scorer
+from pdembed.options import (
+    check_number,
+)
 
 _CLIPS = {"vowel": "vowels", "other": "non-vowel clips"}
 

@@ -1,7 +1,6 @@
 """Model files: a NumPy ``.npz`` archive of plain arrays, with a JSON header and no pickle."""
 
 import json
-import uuid
 from dataclasses import asdict
 from importlib import import_module
 from os import PathLike
@@ -14,6 +13,7 @@ import numpy as np
 import pdembed
 from pdembed.backbone.identity import BackboneIdentity
 from pdembed.errors import PdembedError, listing
+from pdembed.saving import replacing
 
 if TYPE_CHECKING:
     from pdembed.heads.base import Head
@@ -55,17 +55,8 @@ def save_model(head: "Head", path: str | PathLike[str]) -> None:
     arrays: dict[str, Any] = {HEADER: np.frombuffer(text.encode(), np.uint8)}
     arrays |= {f"weights/{key}": array for key, array in head.weights_.items()}
     arrays |= {f"hashes/{role}": array for role, array in head.hashes_.items()}
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("wb") as file:
-                np.savez(file, allow_pickle=False, **arrays)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise PdembedError(f"{path} cannot be written: {error.strerror}.") from error
+    with replacing(path, "Choose another name.") as file:
+        np.savez(file, allow_pickle=False, **arrays)
 
 
 def load_model(path: str | PathLike[str]) -> "Head":

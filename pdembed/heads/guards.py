@@ -1,7 +1,5 @@
 """The checks that stand between a user's mistake and a wrong result."""
 
-import math
-from numbers import Real
 from types import FrameType
 from typing import Any
 
@@ -14,13 +12,6 @@ from pdembed.embeddings import Embeddings
 from pdembed.embeddings.speakers import speaker_names
 from pdembed.errors import LeakError, PdembedError, listing
 from pdembed.heads.rows import Rows
-
-
-def check_number(name: str, value: Any, low: float, high: float = math.inf) -> None:
-    """Refuse an option that is not a number from ``low`` up to, but not including, ``high``."""
-    if not isinstance(value, Real) or not low <= float(value) < high:
-        below = f" and below {high:g}" if math.isfinite(high) else ""
-        raise PdembedError(f"{name}={value!r} must be a finite number, at least {low:g}{below}.")
 
 
 def refuse_search_without_labels(caller: FrameType | None) -> None:

@@ -9,8 +9,12 @@ from pdembed.errors import PdembedError
 from pdembed.evaluation.metrics import auroc
 from pdembed.heads import paper_steps
 from pdembed.heads.base import Head
-from pdembed.heads.guards import check_number
 from pdembed.heads.rows import ROUTES, Rows
+from pdembed.options import (
+    check_count,
+    check_number,
+    check_random_state,
+)
 
 # Dropout masks are windows, at random places, into this many more draws than a batch needs.
 MASK_WINDOWS = 1 << 16
@@ -67,7 +71,8 @@ class PaperHeadClassifier(Head):
         check_number("learning_rate", self.learning_rate, 1e-12)
         check_number("dropout", self.dropout, 0, 1)
         for name in ("batch_size", "max_epochs", "patience"):
-            check_number(name, getattr(self, name), 1)
+            check_count(name, getattr(self, name))
+        check_random_state(self.random_state)
         self.layers_ = train.choose_layers(self.layers, [train.last_layer])
         self.stats_ = train.choose_stats(self.stats, ["mean"])
         if init and (init.layers_, init.stats_) != (self.layers_, self.stats_):
@@ -98,12 +103,12 @@ class PaperHeadClassifier(Head):
     ) -> Iterator[np.ndarray]:
         """Train, yielding a copy of the heads after each epoch."""
         adam = paper_steps.Adam(heads, self.learning_rate)
-        size, dim = min(int(self.batch_size), len(X)), X.shape[1]
+        size, dim = min(self.batch_size, len(X)), X.shape[1]
         draws = rng.random(size * dim + MASK_WINDOWS, np.float32)
         masks = (draws >= self.dropout) / np.float32(1 - self.dropout)
         starts = range(0, len(X), size)
         batch_of = np.arange(len(X)) // size
-        for _ in range(int(self.max_epochs)):
+        for _ in range(self.max_epochs):
             order = rng.permutation(len(X))
             order = order[np.argsort(2 * batch_of + train.route[order], kind="stable")]
             y = train.y[order].astype(np.float32)

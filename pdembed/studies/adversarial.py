@@ -9,12 +9,16 @@ import numpy as np
 from sklearn.base import clone
 
 from pdembed.adversarial import AdversarialHeadClassifier, SpectrogramClassifier
-from pdembed.adversarial.base import AdversarialModel, check_count
+from pdembed.adversarial.base import AdversarialModel
 from pdembed.adversarial.spectrogram import NETWORKS
 from pdembed.embeddings import Embeddings
 from pdembed.embeddings.speakers import speaker_names
 from pdembed.errors import PdembedError, listing
 from pdembed.heads import guards
+from pdembed.options import (
+    check_count,
+    check_n_jobs,
+)
 from pdembed.report.text import count
 from pdembed.studies.adversarial_folds import LEFT_OUT, Fit, Runner, Task, plan
 from pdembed.studies.adversarial_result import AdversarialStudy
@@ -81,6 +85,7 @@ def adversarial_study(
     """
     check_count("n_splits", n_splits, 2)
     check_count("random_state", random_state, 0)
+    check_n_jobs(n_jobs)
     model = _estimator(head, random_state)
     data, notes = labelled(data)
     guards.refuse_parted_speakers(data)
@@ -170,7 +175,7 @@ def _pretrained(fits: list[Fit], heard: set[str], notes: list[str]) -> list[Fit]
 
 def _tasks(data: Embeddings, asked: str | Sequence[str] | None, notes: list[str]) -> list[Task]:
     if asked is not None:
-        names = dict.fromkeys([asked] if isinstance(asked, str) else asked)
+        names = dict.fromkeys(np.atleast_1d(asked).tolist())
         return [Task(name, data.select(task=name)) for name in names]
     item = data.meta["item"].astype("string").str.match(_OTHER_VOWEL).fillna(False)
     other_vowel = (item & (data.meta["task"] == "vowel")).to_numpy(bool)

@@ -1,6 +1,5 @@
 """The adversarial study's fits: which there are, running them, and keeping the finished ones."""
 
-import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -23,9 +22,11 @@ from pdembed.errors import PdembedError, listing
 from pdembed.heads import load_model
 from pdembed.progress import progress_bar
 from pdembed.report.text import count
+from pdembed.saving import replacing, unwritable
 
 TWINS = ("pooled", "adversarial")
 FOLDS, LEFT_OUT = "folds", "left out"
+_OTHER_FOLDER = "Name another folder for checkpoints."
 
 Outcome = dict[str, np.ndarray]
 
@@ -152,7 +153,8 @@ class Runner:
             for number, outcome in self._outcomes(waiting):
                 done[waiting[number]] = outcome
                 if files:
-                    _write(files[waiting[number]], outcome)
+                    with replacing(files[waiting[number]], _OTHER_FOLDER) as stream:
+                        np.savez(stream, allow_pickle=False, **outcome)
                 bar.update()
         return {fit: done[fit] for fit in fits}
 
@@ -210,7 +212,7 @@ class Runner:
         try:
             self.checkpoints.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise _unwritable(self.checkpoints, error) from error
+            raise unwritable(self.checkpoints, error, _OTHER_FOLDER) from error
         return self.checkpoints / f"{joblib.hash(repr([pdembed.__version__, key]), 'sha1')}{suffix}"
 
 
@@ -243,18 +245,3 @@ def _read(file: Path) -> Outcome | None:
             return dict(archive)
     except (OSError, BadZipFile, EOFError, ValueError):
         return None  # Missing or damaged: the fit is run again.
-
-
-def _write(file: Path, outcome: Outcome) -> None:
-    draft = file.with_name(f".{uuid.uuid4().hex}.npz")
-    try:
-        np.savez(draft, allow_pickle=False, **outcome)
-        draft.replace(file)
-    except OSError as error:
-        raise _unwritable(file.parent, error) from error
-
-
-def _unwritable(folder: Path, error: OSError) -> PdembedError:
-    return PdembedError(
-        f"{folder} cannot be written: {error.strerror}. Name another folder for checkpoints."
-    )

@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from pdembed.embeddings.splits import PARTS
-from pdembed.errors import PdembedError
+from pdembed.options import (
+    check_count,
+)
 from pdembed.studies import measures, models
 from pdembed.studies.setup import Fit, Setup
 
@@ -95,8 +97,7 @@ def exposure_curve(
     """
     if n_repeats is None:
         n_repeats = 1 if setup.seeded else N_REPEATS
-    if n_repeats < 1:
-        raise PdembedError(f"n_repeats={n_repeats} must be at least 1.")
+    check_count("n_repeats", n_repeats)
     sizes = (
         [{"fraction": share} for share in EXPOSURES]
         if n_speakers is None

@@ -15,6 +15,10 @@ from pdembed.errors import LeakError, PdembedError, listing
 from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.result import Evaluation
 from pdembed.heads import Head
+from pdembed.options import (
+    check_n_jobs,
+    check_share,
+)
 from pdembed.report.text import count
 
 
@@ -56,8 +60,8 @@ def evaluate(
     """
     model = require_head(getattr(model, "best_estimator_", model))
     data, notes = labelled(data)
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise PdembedError(f"threshold={threshold} must be a probability between 0 and 1.")
+    if threshold is not None:
+        check_share("threshold", threshold)
     scores = model.predict_proba(data)[:, 1]
     if (seen := model.seen(data)).any():
         raise LeakError(
@@ -116,6 +120,7 @@ def cross_evaluate(
         With fewer than two patients or two controls.
     """
     require_head(getattr(head, "estimator", head))
+    check_n_jobs(n_jobs)
     data, notes = labelled(data)
     bootstrap = Bootstrap(n_rounds, random_state, out_of_fold=True)
     controls, patients = (len(np.unique(data.groups[data.y == label])) for label in (0, 1))
@@ -191,6 +196,6 @@ def _evaluation(
 ) -> Evaluation:
     predicted = (scored["score"] >= scored["threshold"]).astype(int)
     predictions = with_scores(data.meta, scored | {"predicted": predicted})
-    columns = [by] if isinstance(by, str) else by
+    columns = by if pd.api.types.is_list_like(by) else [str(by)]
     columns = [f"{name}_in_data" if f"{name}_in_data" in predictions else name for name in columns]
     return Evaluation(predictions, data.groups, bootstrap=bootstrap, by=columns, notes=notes)

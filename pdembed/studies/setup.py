@@ -8,12 +8,17 @@ import numpy as np
 from sklearn.base import clone
 
 from pdembed.embeddings import Embeddings, calibration_draws
+from pdembed.embeddings.draws import check_draws
 from pdembed.embeddings.speakers import VISIT, hash_rows
 from pdembed.embeddings.splits import PARTS
 from pdembed.errors import LeakError, PdembedError, listing
 from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.scored import Scored
 from pdembed.heads import Head, HeadClassifier
+from pdembed.options import (
+    check_choice,
+    check_count,
+)
 from pdembed.report.text import count
 from pdembed.studies.scoring import labelled, require_head
 
@@ -93,11 +98,12 @@ class Setup:
         self.corpora = sorted(labelled(data)[0].meta["corpus"].unique())
         self.head = clone(require_head(HeadClassifier() if head is None else head))
         self.seeded = "random_state" in self.head.get_params()
-        if np.ndim(seeds) != 1 or not len(seeds) or not isinstance(random_state, int | np.integer):
+        if np.ndim(seeds) != 1 or not len(seeds):
             raise PdembedError(
-                f"seeds={seeds!r} must be a list of whole numbers, such as {list(SEEDS)}, and "
-                f"random_state={random_state!r} one whole number."
+                f"seeds={seeds!r} must be a list of whole numbers, such as {list(SEEDS)}."
             )
+        check_count("random_state", random_state, 0)
+        check_draws(fraction, n_draws, n_speakers)
         self.seeds: list[Any] = list(seeds) if self.seeded else [None]
         self.fraction, self.n_draws, self.n_speakers = fraction, n_draws, n_speakers
         self.random_state = random_state
@@ -125,8 +131,7 @@ class Setup:
         self, part: str, corpora: str | Sequence[str], *, unlabelled: bool = False
     ) -> np.ndarray:
         """Mark the labelled rows of ``"train"``, ``"validation"`` or ``"test"`` in some corpora."""
-        if part not in PARTS:
-            raise PdembedError(f"part={part!r} must be one of {listing(PARTS)}.")
+        check_choice("part", part, PARTS)
         mask = np.zeros(len(self.y), bool)
         for corpus in self.checked(corpora):
             mask |= self._corpus[corpus]

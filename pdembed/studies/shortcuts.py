@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 
 from pdembed.embeddings import Embeddings
-from pdembed.errors import PdembedError, listing
+from pdembed.errors import listing
 from pdembed.evaluation.intervals import Bootstrap, Estimate
 from pdembed.evaluation.result import estimate_of
 from pdembed.evaluation.scored import Scored
+from pdembed.options import (
+    check_count,
+)
 from pdembed.studies import probes
 from pdembed.studies.probes import Probe
 from pdembed.studies.scoring import labelled
@@ -102,10 +105,9 @@ def shortcut_checks(
     labels between that corpus's speakers. ``adjusted_p_value`` allows for all rows together, and
     ``flagged`` marks those at or under 0.01. A last row tests the label against the corpus.
     """
-    if n_permutations < 199:
-        raise PdembedError(f"n_permutations={n_permutations} could flag nothing. Use 199 or more.")
+    check_count("n_permutations", n_permutations, 199)  # Fewer could flag nothing.
     data = labelled(data)[0]
-    rng, bootstrap = np.random.default_rng(random_state), Bootstrap(500, random_state)
+    bootstrap, rng = Bootstrap(500, random_state), np.random.default_rng(random_state)
     found: list[tuple[str, str, People, Probe | str]] = []
     for corpus, people in each_corpus(data):
         labels = probes.permuted_labels(people.y, n_permutations, rng)

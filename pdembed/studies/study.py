@@ -12,6 +12,9 @@ from pdembed.errors import PdembedError, listing
 from pdembed.evaluation import curves
 from pdembed.evaluation.result import estimate_of
 from pdembed.evaluation.scored import Scored
+from pdembed.options import (
+    check_choice,
+)
 from pdembed.report import plots, style
 from pdembed.report.text import Readable, Shown
 from pdembed.studies import baselines, models
@@ -143,8 +146,7 @@ class TransferStudy(Readable):
         self, target: str | None = None, *, metric: str = "auroc", ax: "MaybeAxes" = None
     ) -> "Axes":
         """Draw ``"auroc"`` or ``"fnr_difference"`` by task."""
-        if metric not in ("auroc", "fnr_difference"):
-            raise PdembedError(f"metric={metric!r} must be 'auroc' or 'fnr_difference'.")
+        check_choice("metric", metric, ("auroc", "fnr_difference"))
         return self._per_model("tasks", target, metric, "task", ax)
 
     def plot_routing(self, target: str | None = None, *, ax: "MaybeAxes" = None) -> "Axes":
@@ -298,6 +300,5 @@ class TransferStudy(Readable):
 
 
 def _one_of(name: str, value: str | None, known: list[str]) -> str:
-    if value is None or value not in known:
-        raise PdembedError(f"{name}={value!r} must be one of {listing(map(repr, known), 20)}.")
-    return value
+    check_choice(name, value, known)
+    return str(value)

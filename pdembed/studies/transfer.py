@@ -11,6 +11,9 @@ from joblib import Parallel, delayed
 from pdembed.embeddings import Embeddings
 from pdembed.errors import PdembedError, listing
 from pdembed.heads import Head, HeadClassifier, PaperHeadClassifier
+from pdembed.options import (
+    check_n_jobs,
+)
 from pdembed.progress import progress_bar
 from pdembed.studies import across, baselines, calibration, models, operating
 from pdembed.studies.hypotheses import hypothesis_tests
@@ -82,6 +85,7 @@ def transfer_study(
         If a ``split`` column puts a speaker in two parts.
     """
     labelled(data)
+    check_n_jobs(n_jobs)
     options: dict[str, Any] = {"fraction": fraction, "n_draws": n_draws, "n_speakers": n_speakers}
     options |= {"seeds": seeds, "random_state": random_state}
     setups = {name: Setup(data, own, **options) for name, own in _named(head, data).items()}

@@ -127,7 +127,10 @@ def test_bad_layers_and_stats_list_the_good_ones(head, clips, options, message):
     ],
 )
 def test_bad_numbers_are_named(bad, clips):
-    with pytest.raises(PdembedError, match="must be a finite number"):
+    with pytest.raises(
+        PdembedError,
+        match=r"^(C|dropout)=.* must be a finite number|^batch_size=0 must be a whole number",
+    ):
         bad.fit(clips())
 
 

@@ -295,7 +295,7 @@ def test_each_corpus_is_the_target_in_turn(quick):
         ({"data": DATA.select(corpus="a")}, "cross_evaluate"),
         ({"head": HeadClassifier}, "not a head"),
         ({"head": HeadClassifier(layers=7)}, "layer 7"),
-        ({"fraction": 10}, "10% is 0.1"),
+        ({"fraction": 10}, "fraction=10 must lie between 0 and 1"),
         ({"seeds": 3}, "list of whole numbers"),
     ],
 )
