@@ -1,8 +1,10 @@
 """Open an audio file of any supported format as a stream of sample blocks."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -85,6 +87,24 @@ def _truncated(share: float) -> UnusableAudio:
     )
 
 
+class _Unmeasured(io.FileIO):
+    """A file that hides its size from the MP3 decoder, which then counts its frames.
+
+    Given a size and no length header, it guesses the length from the first frame's bit rate, and
+    libsndfile stops there. libsndfile itself asks for the size before it reads anything.
+    """
+
+    _was_read = False
+
+    def readinto(self, buffer: Any) -> int:
+        self._was_read = True
+        return super().readinto(buffer)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        hidden = whence == os.SEEK_END and self._was_read
+        return super().seek(0) if hidden else super().seek(offset, whence)
+
+
 def _open_soundfile(path: Path) -> Source:
     import soundfile
 
@@ -95,10 +115,22 @@ def _open_soundfile(path: Path) -> Source:
 
     # Bytes, since soundfile cannot encode every name that the disk holds.
     name = path if os.name == "nt" else os.fsencode(path)
+
+    @contextmanager
+    def opened() -> Iterator[Stream]:
+        with (
+            _Unmeasured(path) if container == "MP3" else nullcontext(name) as raw,
+            Stream(raw) as file,
+        ):
+            yield file
+
     try:
         with Stream(name) as file:
             rate, channels, frames = file.samplerate, file.channels, file.frames
             container, log = file.format, file.extra_info
+        if container == "MP3":
+            with opened() as file:
+                frames = file.frames
     except (soundfile.SoundFileError, TypeError):  # TypeError: a headerless file named .raw
         container = "RAW"
     if container == "RAW":  # any bytes at all, which libsndfile takes for audio from their name
@@ -116,13 +148,13 @@ def _open_soundfile(path: Path) -> Source:
         # No larger than the file: libsndfile fills what is left of a block with zeros.
         read, size = 0, min(_BLOCK_VALUES // channels, frames or _BLOCK_VALUES)
         try:
-            with Stream(name) as file:
+            with opened() as file:
                 while len(block := file.read(size, "float32", always_2d=True)):
                     read += len(block)
                     yield block
         except soundfile.SoundFileError:
             raise UnusableAudio("truncated or damaged: decoding failed") from None
-        # An MP3's length can be an estimate.
+        # Encoders and editors leave an MP3's length header a little out.
         if read < frames * (0.9 if container == "MP3" else 1):
             raise _truncated(read / frames)
 

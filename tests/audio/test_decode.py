@@ -12,9 +12,9 @@ from pdembed.audio import ClipRecipe, UnusableAudio, make_clip, read_mono
 from tests.audio.sounds import dbfs, hiss, save, voice
 
 
-def encode(path, samples, rate=44_100, codec="aac", layout="mono", **options):
+def encode(path, samples, rate=44_100, codec="aac", layout="mono", quality=None, **options):
     with av.open(path, "w", options=options) as file:
-        stream = file.add_stream(codec, rate=rate, layout=layout)
+        stream = file.add_stream(codec, rate=rate, layout=layout, options=quality)
         frame = av.AudioFrame.from_ndarray(np.atleast_2d(samples).astype("f4"), "fltp", layout)
         frame.sample_rate, frame.pts = rate, 0
         file.mux([*stream.encode(frame), *stream.encode(None)])
@@ -74,13 +74,42 @@ def test_every_format_gives_the_same_sound(tmp_path, container, subtype, rate, e
 
 @pytest.mark.parametrize(
     ("name", "codec"),
-    [("a.m4a", "aac"), ("a.m4a", "alac"), ("a.aac", "aac"), ("a.webm", "libopus")],
+    [
+        ("a.m4a", "aac"),
+        ("a.m4a", "alac"),
+        ("a.3gp", "aac"),
+        ("a.aac", "aac"),
+        ("a.wma", "wmav2"),
+        ("a.webm", "libopus"),
+    ],
 )
 def test_phone_formats(tmp_path, name, codec):
     stereo = np.array([voice(2, 48_000), np.zeros(96_000)])
-    samples = read_mono(encode(tmp_path / name, stereo, 48_000, codec, "stereo"), 16_000)
+    samples = read_mono(
+        encode(tmp_path / name, stereo, 48_000, codec, "stereo", {"b": "128000"}), 16_000
+    )
     assert len(samples) == pytest.approx(32_000, abs=1000)
     assert dbfs(samples) == pytest.approx(-20, abs=0.5)
+
+
+def test_an_amr_file_gives_20_ms_for_each_frame(tmp_path):
+    frames = np.random.default_rng(0).integers(256, size=(150, 32), dtype=np.uint8)
+    frames[:, 0] = 0x3C  # 12.2 kbit/s
+    (tmp_path / "a.amr").write_bytes(b"#!AMR\n" + frames.tobytes())
+    assert len(read_mono(tmp_path / "a.amr", 16_000)) == 48_000
+
+
+@pytest.mark.parametrize("trailer", [b"", b"TAG" + bytes(125)], ids=["bare", "ID3v1"])
+@pytest.mark.parametrize("length_header", "01")
+@pytest.mark.parametrize("start", [hiss(1, level=-15), np.zeros(16_000)], ids=["dense", "sparse"])
+def test_an_mp3_of_variable_bit_rate_is_read_whole(tmp_path, start, length_header, trailer):
+    path, variable = tmp_path / "a.mp3", {"flags": "+qscale", "global_quality": "236"}
+    sound = np.append(start, voice(9))
+    encode(path, sound, 16_000, "libmp3lame", quality=variable, write_xing=length_header)
+    path.write_bytes(path.read_bytes() + trailer)
+    samples = read_mono(path, 16_000)
+    assert len(samples) == pytest.approx(160_000, abs=1800)
+    assert dbfs(samples[-16_000:]) == pytest.approx(-20, abs=1)
 
 
 def test_phone_formats_name_their_extra(tmp_path, monkeypatch):
