@@ -65,6 +65,7 @@ def adversarial(out: str, network: str | None = None, **options: Any) -> None:
     """Compare domain-adversarial training with its plain twin. A rerun resumes."""
     named = options.keys() & {"epochs", "max_segments", "device"}
     settings = {name: options.pop(name) for name in named}
+    settings["random_state"] = None  # So that the study's seed reaches the model.
     if network:
         head: Any = pdembed.SpectrogramClassifier(network, **settings)
     elif named - {"epochs"}:

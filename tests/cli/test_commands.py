@@ -94,6 +94,11 @@ def test_studies_write_a_report(run, two_corpora, cache, tmp_path, arguments):
     assert "diagnosis" in (tmp_path / "new/folder/report.html").read_text("utf-8")
 
 
+def test_the_seed_of_the_adversarial_study_reaches_its_model(run, two_corpora, cache, tmp_path):
+    run("adversarial", cache, "--n-splits", "2", "--epochs", "1", "--random-state", "5")
+    assert "random_state=5" in (tmp_path / "adversarial/report.html").read_text("utf-8")
+
+
 def test_the_demo_calls_its_results_synthetic(run, tiny_backbone, tmp_path):
     code, out, _ = run("demo", "--backbone", tiny_backbone)
     assert code == 0
