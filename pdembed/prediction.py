@@ -25,7 +25,7 @@ from pdembed.embeddings.vectors import ArrayStore, Vectors
 from pdembed.errors import PdembedError, listing
 from pdembed.evaluation.scored import mean_log_odds
 from pdembed.extraction.engine import Engine
-from pdembed.extraction.jobs import Batch, requests_for
+from pdembed.extraction.jobs import Batch, cut_job, requests_for
 from pdembed.heads import Head, load_model
 
 LOOSE_CORPUS = "new recordings"
@@ -83,9 +83,9 @@ def predict(
         raise PdembedError("model must be a fitted head, or the path of a saved one.")
     if isinstance(source, Embeddings):
         return _result(head, source.meta, source, np.arange(len(source)), {})
-    if head.backbone_ is None or not head.layers_:
+    if head.backbone_ is None:
         raise PdembedError(
-            "This model does not read a backbone's layers, so it cannot score audio files. "
+            "This model was fitted on arrays, so it cannot score audio files. "
             "Pass Embeddings like those that it was fitted on."
         )
     if task is None and head.routes_ == ("vowel",):
@@ -106,7 +106,11 @@ def predict(
         )
     names = table.drop_duplicates("corpus").set_index("corpus")["recipe"]
     recipes = {str(name): _recipe(head, str(name), own) for name, own in names.items()}
-    batch = Batch.joined(list(engine.embed(requests_for(table, recipes), sorted(head.layers_))))
+    requests = requests_for(table, recipes)
+    if head.layers_:
+        batch = Batch.joined(list(engine.embed(requests, sorted(head.layers_))))
+    else:  # A spectrogram network reads the usable recordings itself.
+        batch = Batch.joined([cut_job([request])[0] for request in requests])
     meta = pd.concat(
         [table.iloc[batch.rows].reset_index(drop=True), pd.DataFrame(batch.facts)], axis=1
     )

@@ -40,6 +40,18 @@ def test_a_saved_model_scores_files_as_the_head_scores_the_cache(head, data, tmp
     np.testing.assert_allclose(pdembed.predict(head, data)["score"], expected)
 
 
+def test_a_spectrogram_network_scores_files_without_the_backbone(data, tmp_path, embedded):
+    network = pdembed.SpectrogramClassifier(strength=0, epochs=1, channels=4).fit(data[:16])
+    network.save(tmp_path / "model")
+    embedded.clear()
+    files = [*data.meta["path"][16::2], tmp_path / "gone.wav"]
+    table = pdembed.predict(tmp_path / "model", files, task="vowel")
+    expected = network.predict_proba(data[16::2])[:, 1]
+    np.testing.assert_allclose(table["score"], [*expected, np.nan], atol=1e-6)
+    assert table["reason"][2] == "file not found"
+    assert not embedded
+
+
 def test_every_loose_input_gets_a_score_or_a_reason(head, data, tmp_path):
     (tmp_path / "notes.wav").write_text("not audio")
     new = data.meta["path"][18]

@@ -106,8 +106,8 @@ def into_jobs(requests: Sequence[Request], seconds: float, workers: int) -> Iter
         yield job
 
 
-def run_job(job: Sequence[Request], backbone: "Backbone") -> Batch:
-    """Decode, cut and embed the job's files."""
+def cut_job(job: Sequence[Request]) -> tuple[Batch, list[Clip]]:
+    """Decode and cut the job's files. The batch has no matrices yet."""
     batch, clips = Batch(), []
     for request in job:
         if isinstance(clip := request.cut(), str):
@@ -117,8 +117,15 @@ def run_job(job: Sequence[Request], backbone: "Backbone") -> Batch:
         batch.rows.append(request.row)
         batch.facts.append(
             {name: getattr(clip, name) for name in _CLIP_FACTS}
-            | {"clip_duration": len(clip.waveform) / SAMPLE_RATE, "precision": backbone.precision}
+            | {"clip_duration": len(clip.waveform) / SAMPLE_RATE}
         )
+    return batch, clips
+
+
+def run_job(job: Sequence[Request], backbone: "Backbone") -> Batch:
+    """Decode, cut and embed the job's files."""
+    batch, clips = cut_job(job)
+    batch.facts = [facts | {"precision": backbone.precision} for facts in batch.facts]
     if clips:
         pooled = backbone([clip.waveform for clip in clips])
         for layer, by_stat in zip(backbone.layers, pooled, strict=True):
