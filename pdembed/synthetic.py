@@ -12,10 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pdembed.errors import PdembedError
-from pdembed.options import (
-    check_count,
-)
+from pdembed.options import check_count
+from pdembed.saving import unwritable
 
 _RATE = 16_000
 _VOWEL_SECONDS, _SYLLABLE_SECONDS, _PAUSE_SECONDS = 1.2, 1.4, 0.3
@@ -86,9 +84,7 @@ def write_corpora(
             for (name, channel), rng in zip(_CHANNELS.items(), streams, strict=True)
         ]
     except OSError as error:
-        raise PdembedError(
-            f"{folder} cannot be written: {error.strerror}. Choose another folder."
-        ) from error
+        raise unwritable(Path(folder), error, "Choose another folder.") from error
 
 
 def _write_corpus(root: Path, channel: _Channel, n_speakers: int, rng: np.random.Generator) -> Path:

@@ -15,12 +15,7 @@ from pdembed.embeddings.speakers import VISIT, hash_rows
 from pdembed.errors import PdembedError
 from pdembed.heads import Head, Rows
 from pdembed.heads.rows import ROUTES
-from pdembed.options import (
-    check_choice,
-    check_count,
-    check_number,
-    check_random_state,
-)
+from pdembed.options import check_choice, check_count, check_number, check_random_state
 
 if TYPE_CHECKING:
     from torch import Generator, Tensor

@@ -6,9 +6,7 @@ import numpy as np
 
 from pdembed.adversarial.base import AdversarialModel, Inputs
 from pdembed.heads import Rows
-from pdembed.options import (
-    check_count,
-)
+from pdembed.options import check_count
 
 if TYPE_CHECKING:
     from torch import Generator

@@ -14,10 +14,7 @@ from pdembed.embeddings import Embeddings
 from pdembed.errors import PdembedError
 from pdembed.heads import Head, Rows
 from pdembed.heads.rows import ROUTES
-from pdembed.options import (
-    check_choice,
-    check_count,
-)
+from pdembed.options import check_choice, check_count
 
 if TYPE_CHECKING:
     import torch

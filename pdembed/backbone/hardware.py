@@ -15,9 +15,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from pdembed.errors import PdembedError
-from pdembed.options import (
-    check_device,
-)
+from pdembed.options import check_device
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

@@ -13,9 +13,7 @@ from pdembed.backbone.identity import STATS, BackboneIdentity
 from pdembed.embeddings import speakers, splits, tables
 from pdembed.embeddings.vectors import Vectors, array_vectors, layer_name
 from pdembed.errors import PdembedError, listing
-from pdembed.options import (
-    check_choice,
-)
+from pdembed.options import check_choice
 
 if TYPE_CHECKING:
     from pdembed.audio import ClipRecipe

@@ -7,10 +7,7 @@ import numpy as np
 from pdembed.embeddings.dataset import Embeddings
 from pdembed.embeddings.speakers import shuffled_speakers
 from pdembed.errors import PdembedError
-from pdembed.options import (
-    check_count,
-    check_share,
-)
+from pdembed.options import check_count, check_share
 
 
 def calibration_draws(

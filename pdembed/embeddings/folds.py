@@ -10,9 +10,7 @@ from sklearn.model_selection import BaseCrossValidator
 from pdembed.embeddings.dataset import Embeddings
 from pdembed.embeddings.speakers import shuffled_speakers
 from pdembed.errors import PdembedError
-from pdembed.options import (
-    check_count,
-)
+from pdembed.options import check_count
 
 
 class SpeakerKFold(BaseCrossValidator):

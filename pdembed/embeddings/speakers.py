@@ -8,9 +8,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 
-from pdembed.options import (
-    check_random_state,
-)
+from pdembed.options import check_random_state
 
 SPEAKER = ("corpus", "speaker")
 VISIT = ("corpus", "speaker", "visit")

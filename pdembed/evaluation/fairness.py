@@ -11,9 +11,7 @@ from pdembed.errors import PdembedError, listing
 from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.scored import Scored
 from pdembed.evaluation.thresholds import count_at_least
-from pdembed.options import (
-    check_share,
-)
+from pdembed.options import check_share
 from pdembed.report import plots
 from pdembed.report.text import Readable, Shown
 

@@ -15,10 +15,7 @@ from scipy.special import stdtrit
 from pdembed.evaluation import metrics
 from pdembed.evaluation.metrics import Statistic
 from pdembed.evaluation.scored import Scored
-from pdembed.options import (
-    check_count,
-    check_random_state,
-)
+from pdembed.options import check_count, check_random_state
 from pdembed.report.text import with_interval
 
 METRICS = ("auroc", "average_precision", "sensitivity", "specificity", "brier")

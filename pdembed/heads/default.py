@@ -12,9 +12,7 @@ from pdembed.heads.base import Head
 from pdembed.heads.domains import find_domains
 from pdembed.heads.rows import ROUTES, Rows
 from pdembed.heads.transfer import FEWEST_SPEAKERS, Regressions, Scorer
-from pdembed.options import (
-    check_number,
-)
+from pdembed.options import check_number
 
 _CLIPS = {"vowel": "vowels", "other": "non-vowel clips"}
 

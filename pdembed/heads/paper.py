@@ -10,11 +10,7 @@ from pdembed.evaluation.metrics import auroc
 from pdembed.heads import paper_steps
 from pdembed.heads.base import Head
 from pdembed.heads.rows import ROUTES, Rows
-from pdembed.options import (
-    check_count,
-    check_number,
-    check_random_state,
-)
+from pdembed.options import check_count, check_number, check_random_state
 
 # Dropout masks are windows, at random places, into this many more draws than a batch needs.
 MASK_WINDOWS = 1 << 16

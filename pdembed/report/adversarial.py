@@ -10,6 +10,7 @@ import pandas as pd
 from pdembed.report.page import Figure, Section, Table, write_report
 from pdembed.report.plots import plot_estimates
 from pdembed.report.style import MARKERS, colour, plain, styled
+from pdembed.report.text import rows_with
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,11 +27,6 @@ def runs(table: pd.DataFrame) -> list[dict[str, Any]]:
 def run_title(run: Mapping[str, Any]) -> str:
     """Name one of `runs`."""
     return f"Task {run['task']}{', pretrained' if run['pretrained'] else ''}"
-
-
-def matching(table: pd.DataFrame, **values: Any) -> pd.DataFrame:
-    """Keep the rows that have these values."""
-    return table[(table[list(values)] == pd.Series(values)).all(axis=1)]
 
 
 def shown(table: pd.DataFrame) -> pd.DataFrame:
@@ -103,13 +99,13 @@ def _overview(tables: Tables) -> list[str | Table | Figure]:
 
 
 def _performance(tables: Tables, test: str) -> list[str | Table | Figure]:
-    metrics, differences = (matching(tables[n], test=test) for n in ("metrics", "differences"))
+    metrics, differences = (rows_with(tables[n], test=test) for n in ("metrics", "differences"))
     if metrics.empty:
         return []
     panels = [
         partial(
             plot_estimates,
-            _pooled_first(matching(metrics, **run)),
+            _pooled_first(rows_with(metrics, **run)),
             rows="corpus",
             series="training",
             title=run_title(run),
@@ -147,7 +143,9 @@ def _features(tables: Tables) -> list[str | Table | Figure]:
             f"t-SNE: {run_title(run)}",
             [
                 partial(plot_tsne, own, by, title=f"{training}, by {by}")
-                for training, own in matching(tables["tsne"], **run).groupby("training", sort=False)
+                for training, own in rows_with(tables["tsne"], **run).groupby(
+                    "training", sort=False
+                )
                 for by in ("corpus", "class")
             ],
             "The first fold's features, a point per speaker. Solid points were held out; faint "

@@ -36,6 +36,12 @@ def heading(column: object) -> str:
     return " ".join(_WORDS.get(word, word) for word in str(column).split("_"))
 
 
+def rows_with(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
+    """Keep the rows that hold these values."""
+    matches = [table[name].to_numpy() == value for name, value in wanted.items()]
+    return table[np.all(matches, axis=0)]
+
+
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """Turn a table into text, without its index.
 

@@ -15,10 +15,7 @@ from pdembed.embeddings import Embeddings
 from pdembed.embeddings.speakers import speaker_names
 from pdembed.errors import PdembedError, listing
 from pdembed.heads import guards
-from pdembed.options import (
-    check_count,
-    check_n_jobs,
-)
+from pdembed.options import check_count, check_n_jobs
 from pdembed.report.text import count
 from pdembed.studies.adversarial_folds import LEFT_OUT, Fit, Runner, Task, plan
 from pdembed.studies.adversarial_result import AdversarialStudy

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pdembed.errors import PdembedError, listing
-from pdembed.evaluation.intervals import Estimate
+from pdembed.evaluation.result import estimate_of
 from pdembed.evaluation.wording import verdict
 from pdembed.report import adversarial as page
-from pdembed.report.text import Readable, Shown, number
+from pdembed.report.text import Readable, Shown, number, rows_with
 from pdembed.studies.adversarial_folds import FOLDS, TWINS
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class AdversarialStudy(Readable):
         """
         points = self.tables["tsne"]
         task = task or self.tables["summary"]["task"].iloc[0]
-        own = page.matching(points, task=task, pretrained=pretrained, training=training)
+        own = rows_with(points, task=task, pretrained=pretrained, training=training)
         if own.empty or by not in ("corpus", "class"):
             maps = points[["training", "task", "pretrained"]].drop_duplicates().to_numpy()
             raise PdembedError(
@@ -96,7 +96,7 @@ class AdversarialStudy(Readable):
     def _findings(self) -> dict[str, list[str]]:
         findings = {}
         for run in page.runs(self.tables["summary"]):
-            summary, probe = (page.matching(self.tables[n], **run) for n in ("summary", "probe"))
+            summary, probe = (rows_with(self.tables[n], **run) for n in ("summary", "probe"))
             lines = [_effect(row) for _, row in summary.iterrows()]
             findings[page.run_title(run)] = [line for line in [*lines, _hiding(probe)] if line]
         return findings | {"Limits": self._limits()}
@@ -122,15 +122,11 @@ class AdversarialStudy(Readable):
         return limits + self.notes
 
 
-def _estimate(row: pd.Series, name: str) -> Estimate:
-    return Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])
-
-
 def _effect(row: pd.Series) -> str:
     where = "On new speakers of known corpora" if row["test"] == FOLDS else "On a left-out corpus"
-    difference = _estimate(row, "auroc_difference")
+    difference = estimate_of(row, "auroc_difference")
     if np.isnan(difference):
-        plain = _estimate(row, "within_auroc" if row["test"] == FOLDS else "pooled_auroc")
+        plain = estimate_of(row, "within_auroc" if row["test"] == FOLDS else "pooled_auroc")
         return "" if np.isnan(plain) else f"{where}, the plain model's mean AUROC is {plain}."
     effect = verdict(difference, 0, "helps", "hurts", "makes no clear difference")
     if abs(difference) < 0.01:
@@ -144,8 +140,8 @@ def _effect(row: pd.Series) -> str:
 def _hiding(probe: pd.DataFrame) -> str:
     if probe.empty:
         return ""
-    rows = (page.matching(probe, training=twin).iloc[0] for twin in TWINS)
-    plain, adversarial = (_estimate(row, "balanced_accuracy") for row in rows)
+    rows = (rows_with(probe, training=twin).iloc[0] for twin in TWINS)
+    plain, adversarial = (estimate_of(row, "balanced_accuracy") for row in rows)
     change = verdict(adversarial.minus(plain), 0, "more easily", "less easily", "about as easily")
     return (
         f"A fresh probe finds the corpus {change} after adversarial training: balanced accuracy "

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pdembed.embeddings.splits import PARTS
-from pdembed.options import (
-    check_count,
-)
+from pdembed.options import check_count
 from pdembed.studies import measures, models
 from pdembed.studies.setup import Fit, Setup
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pdembed.evaluation import wording
 from pdembed.evaluation.result import estimate_of
-from pdembed.report.text import NOTE_BREAK, count, number
+from pdembed.report.text import NOTE_BREAK, count, number, rows_with
 from pdembed.studies import baselines, models
 from pdembed.studies.hypotheses import UNCLEAR, UNTESTED
 from pdembed.studies.operating import FAIR, YOUDEN
@@ -21,18 +21,11 @@ NEAR = 0.02
 FEW_SPEAKERS = 20
 
 
-def matching_rows(table: pd.DataFrame, **wanted: object) -> pd.DataFrame:
-    """Keep the rows that hold these values."""
-    return table[
-        np.all([table[name].to_numpy() == value for name, value in wanted.items()], axis=0)
-    ]
-
-
 def target_findings(tables: Tables, target: str, heads: list[str]) -> list[str]:
     """Say what the study shows about one target. Beyond the hypotheses, it is of the last head."""
 
     def rows(name: str, head: str = heads[-1], **wanted: object) -> pd.DataFrame:
-        return matching_rows(tables[name], target=target, head=head, **wanted)
+        return rows_with(tables[name], target=target, head=head, **wanted)
 
     def per_head(describe: Callable[[Callable[..., pd.DataFrame]], str]) -> str:
         said = {head: describe(partial(rows, head=head)) for head in heads}
@@ -45,7 +38,7 @@ def target_findings(tables: Tables, target: str, heads: list[str]) -> list[str]:
     few = ", too few for firm conclusions" * bool(
         min(model["patients"], model["controls"]) < FEW_SPEAKERS
     )
-    checks = matching_rows(tables["shortcuts"], corpus=target)
+    checks = rows_with(tables["shortcuts"], corpus=target)
     who = f"the calibrated {heads[-1]} head" if len(heads) > 1 else "the calibrated model"
     auroc = estimate_of(model, "auroc")
     opening = (

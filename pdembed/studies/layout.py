@@ -10,9 +10,9 @@ from pdembed.embeddings.tables import CORE_COLUMNS
 from pdembed.errors import listing
 from pdembed.evaluation.matching import MAX_AGE_GAP
 from pdembed.report.page import Figure, Section, Table, write_report
+from pdembed.report.text import rows_with
 from pdembed.studies import models
 from pdembed.studies.auditing import SHORTCUT_CAPTION
-from pdembed.studies.findings import matching_rows
 
 if TYPE_CHECKING:
     from pdembed.studies.study import TransferStudy
@@ -95,7 +95,7 @@ def _across(study: "TransferStudy") -> Section:
 
 def _target(study: "TransferStudy", target: str) -> Section:
     def table(title: str, name: str, columns: str, caption: str) -> Table:
-        rows = matching_rows(study.tables[name], target=target)
+        rows = rows_with(study.tables[name], target=target)
         if name == "thresholds":  # Too wide for the page; the file keeps the range.
             rows = rows.drop(columns=["fnr_difference_min", "fnr_difference_max"])
         return Table(title, _columns(rows, f"head {columns} note"), caption)

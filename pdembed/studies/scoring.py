@@ -15,10 +15,7 @@ from pdembed.errors import LeakError, PdembedError, listing
 from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.result import Evaluation
 from pdembed.heads import Head
-from pdembed.options import (
-    check_n_jobs,
-    check_share,
-)
+from pdembed.options import check_n_jobs, check_share
 from pdembed.report.text import count
 
 

@@ -15,10 +15,7 @@ from pdembed.errors import LeakError, PdembedError, listing
 from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.scored import Scored
 from pdembed.heads import Head, HeadClassifier
-from pdembed.options import (
-    check_choice,
-    check_count,
-)
+from pdembed.options import check_choice, check_count
 from pdembed.report.text import count
 from pdembed.studies.scoring import labelled, require_head
 

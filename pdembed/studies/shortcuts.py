@@ -12,9 +12,7 @@ from pdembed.errors import listing
 from pdembed.evaluation.intervals import Bootstrap, Estimate
 from pdembed.evaluation.result import estimate_of
 from pdembed.evaluation.scored import Scored
-from pdembed.options import (
-    check_count,
-)
+from pdembed.options import check_count
 from pdembed.studies import probes
 from pdembed.studies.probes import Probe
 from pdembed.studies.scoring import labelled

@@ -12,13 +12,11 @@ from pdembed.errors import PdembedError, listing
 from pdembed.evaluation import curves
 from pdembed.evaluation.result import estimate_of
 from pdembed.evaluation.scored import Scored
-from pdembed.options import (
-    check_choice,
-)
+from pdembed.options import check_choice
 from pdembed.report import plots, style
-from pdembed.report.text import Readable, Shown
+from pdembed.report.text import Readable, Shown, rows_with
 from pdembed.studies import baselines, models
-from pdembed.studies.findings import matching_rows, target_findings
+from pdembed.studies.findings import target_findings
 from pdembed.studies.layout import write_study
 from pdembed.studies.operating import FAIR, YOUDEN
 from pdembed.studies.scoring import with_scores
@@ -87,7 +85,7 @@ class TransferStudy(Readable):
         for target in self.targets:
             table = self._models(target)
             for model in names:
-                for _, row in matching_rows(table, model=model).iterrows():
+                for _, row in rows_with(table, model=model).iterrows():
                     cells = rows.setdefault((target, model), {"target": target, "model": model})
                     cells |= estimate_of(row, "auroc").columns(f"{row['head']}_auroc")
         return pd.DataFrame(list(rows.values()))
@@ -119,7 +117,7 @@ class TransferStudy(Readable):
         """Draw each corpus's model on each corpus; the diagonal is within-corpus."""
         head = self._head(head)
         within = self.tables["within"].assign(source=self.tables["within"]["target"])
-        table = matching_rows(pd.concat([within, self.tables["zero_shot"]]), head=head)
+        table = rows_with(pd.concat([within, self.tables["zero_shot"]]), head=head)
         return plots.plot_matrix(table, title=f"AUROC: {head}", ax=ax)
 
     def plot_calibration(self, target: str | None = None, *, ax: "MaybeAxes" = None) -> "Axes":
@@ -165,7 +163,7 @@ class TransferStudy(Readable):
 
         def draw(key: Key, **options: Any) -> "Axes":
             marks = {rule: row["threshold"] for rule, row in self._points(key).items()}
-            sweep = matching_rows(self.tables["sweeps"], **key._asdict(), split="test")
+            sweep = rows_with(self.tables["sweeps"], **key._asdict(), split="test")
             return plots.plot_sweep(sweep, marks, **options)
 
         return self._of_model(draw, target, head, model, ax)
@@ -202,7 +200,7 @@ class TransferStudy(Readable):
         """Draw histograms of the scores by class and sex."""
 
         def draw(key: Key, **options: Any) -> "Axes":
-            counts = matching_rows(self.tables["histograms"], **key._asdict())
+            counts = rows_with(self.tables["histograms"], **key._asdict())
             counts = counts.drop(columns=[*key._fields, "target_data"]).dropna(axis="columns")
             return plots.plot_scores(counts, **options)
 
@@ -239,13 +237,13 @@ class TransferStudy(Readable):
     def _key(self, target: str | None, head: str | None, model: str | None) -> Key:
         target, head = self._target(target), self._head(head)
         names = list(
-            matching_rows(self.tables["thresholds"], target=target, head=head)["model"].unique()
+            rows_with(self.tables["thresholds"], target=target, head=head)["model"].unique()
         )
         usual = "draw 1" if "draw 1" in names else names[-1]
         return Key(head, target, _one_of("model", usual if model is None else model, names))
 
     def _of(self, table: str, target: str | None) -> pd.DataFrame:
-        return matching_rows(self.tables[table], target=self._target(target))
+        return rows_with(self.tables[table], target=self._target(target))
 
     def _models(self, target: str) -> pd.DataFrame:
         others = self._of("baselines", target).rename(columns={"baseline": "model"})
@@ -255,7 +253,7 @@ class TransferStudy(Readable):
         return table.iloc[rank.argsort(kind="stable")]
 
     def _points(self, key: Key) -> dict[str, pd.Series]:
-        rows = matching_rows(self.tables["thresholds"], **key._asdict()).dropna(subset="threshold")
+        rows = rows_with(self.tables["thresholds"], **key._asdict()).dropna(subset="threshold")
         return {row["rule"]: row for _, row in rows.iterrows() if row["rule"] in (YOUDEN, FAIR)}
 
     def _of_model(

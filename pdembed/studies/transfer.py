@@ -11,9 +11,7 @@ from joblib import Parallel, delayed
 from pdembed.embeddings import Embeddings
 from pdembed.errors import PdembedError, listing
 from pdembed.heads import Head, HeadClassifier, PaperHeadClassifier
-from pdembed.options import (
-    check_n_jobs,
-)
+from pdembed.options import check_n_jobs
 from pdembed.progress import progress_bar
 from pdembed.studies import across, baselines, calibration, models, operating
 from pdembed.studies.hypotheses import hypothesis_tests
