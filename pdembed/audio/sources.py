@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import stat
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -51,8 +52,12 @@ class Source:
 
 def open_source(path: Path) -> Source:
     """Read a file's header. The format is told from the content, not from the name."""
-    if not path.is_file():
-        raise UnusableAudio("not a file" if path.exists() else "file not found")
+    try:
+        mode = path.stat().st_mode  # From Python 3.14, `is_file` hides a lack of permission.
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        raise UnusableAudio("file not found") from None
+    if not stat.S_ISREG(mode):
+        raise UnusableAudio("not a file")
     with path.open("rb") as file:
         magic = file.read(12)
     if not magic:
