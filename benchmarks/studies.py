@@ -157,8 +157,10 @@ def command():
 
 def scale():
     """The same at ten times the size. Its cache takes 6.6 GB of disk."""
-    rows = [_command(size, "--target", TARGET) for size in (1, 10)]
-    rows[1]["times as long"] = rows[1]["s"] / rows[0]["s"]
+    rows = []
+    for options in (["--target", TARGET], []):
+        small, large = (_command(size, *options) for size in (1, 10))
+        rows += [small, large | {"times as long": large["s"] / small["s"]}]
     print_table("pdembed study at ten times the paper's size", rows)
 
 
