@@ -58,6 +58,15 @@ def read(path: Path, reader: Callable[[h5py.File], Result]) -> Result:
                     return result
 
 
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Name the cache as damaged if what `read` took from it cannot be decoded."""
+    try:
+        yield
+    except _DAMAGE as error:
+        raise _damaged(path) from error
+
+
 def change(path: Path, writer: Callable[[h5py.File], bool]) -> None:
     """Apply all that ``writer`` does, or none of it. It returns whether it changed anything."""
 
@@ -180,10 +189,12 @@ def _open(view: FileView, mode: str) -> Iterator[h5py.File]:
 
 
 def _unreadable(view: FileView) -> CacheError:
-    if not view.has_magic:
-        return _foreign(view.path)
+    return _damaged(view.path) if view.has_magic else _foreign(view.path)
+
+
+def _damaged(path: Path) -> CacheError:
     return CacheError(
-        f"{view.path} is damaged: it was cut short or its bytes have changed. It was left as it "
+        f"{path} is damaged: it was cut short or its bytes have changed. It was left as it "
         "is. Restore a backup, or extract into a new cache."
     )
 

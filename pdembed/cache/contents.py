@@ -96,14 +96,9 @@ class Contents:
             absent = {name: text for name in first if name not in (*whole, "age", "label")}
             return whole.reindex(columns=list(dict.fromkeys([*first, *whole]))).astype(absent)
 
-        return cls(
-            path,
-            raw.backbone,
-            raw.recipes,
-            stacked(raw.rows, CORE_COLUMNS),
-            stacked(raw.skipped, SKIPPED_COLUMNS),
-            raw.vectors.decode(),
-        )
+        with access.decoding(path):
+            rows, skipped = stacked(raw.rows, CORE_COLUMNS), stacked(raw.skipped, SKIPPED_COLUMNS)
+            return cls(path, raw.backbone, raw.recipes, rows, skipped, raw.vectors.decode())
 
     def embeddings(self, rows: pd.DataFrame, skipped: pd.DataFrame) -> Embeddings:
         """Join rows to their vectors' facts, and to the matrices."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Few enough to stay in the CPU's cache, and to be read between two commits of a running writer.
+# Few enough to be read between two commits of a running writer.
 _ROWS_AT_ONCE = 4096
 
 Fetch = Callable[[np.ndarray], np.ndarray]

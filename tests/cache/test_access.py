@@ -224,6 +224,15 @@ def test_a_damaged_foreign_or_newer_file_is_named_and_left(
     assert cache.read_bytes() == before
 
 
+def test_damage_to_a_long_text_is_named(extract, manifest, cache):
+    """Text of variable length has no checksum, so only decoding it can find the damage."""
+    pd.read_csv(manifest).assign(remark="hoarse " * 100).to_csv(manifest, index=False)
+    extract(manifest)
+    cache.write_bytes(cache.read_bytes().replace(b"hoarse", b"ho\xffrse"))
+    with pytest.raises(CacheError, match="is damaged"):
+        pdembed.load(cache)
+
+
 def test_a_changed_vector_is_never_returned(extract, manifest, cache):
     vector = extract(manifest).features(2)[5].tobytes()
     cache.write_bytes(cache.read_bytes().replace(vector, vector[::-1]))
