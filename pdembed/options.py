@@ -6,7 +6,14 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+from pandas.api.types import is_list_like
+
 from pdembed.errors import PdembedError, listing
+
+
+def as_list(value: Any) -> list[Any]:
+    """Read an option that is one value, or any collection of them."""
+    return list(value) if is_list_like(value) else [value]
 
 
 def check_number(name: str, value: Any, low: float, high: float = math.inf) -> None:

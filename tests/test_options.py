@@ -51,3 +51,10 @@ def test_a_number_of_the_wrong_kind_is_refused_by_name(calls, call, option):
     for value in (2.5, "3", np.nan, [1], 0 if option == "n_jobs" else -1):
         with pytest.raises(PdembedError, match=f"{option}="):
             calls[call](**{option: value})
+
+
+def test_tasks_may_be_one_name_or_any_collection(calls):
+    head = pdembed.AdversarialHeadClassifier(epochs=1)
+    for tasks in ("other", {"other"}):
+        study = calls["adversarial"](head=head, tasks=tasks, n_splits=2, progress=False)
+        assert set(study.tables["summary"]["task"]) == {"other"}

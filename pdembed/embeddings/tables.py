@@ -8,6 +8,7 @@ import pandas as pd
 
 from pdembed.embeddings.speakers import SPEAKER
 from pdembed.errors import PdembedError, listing
+from pdembed.options import as_list
 
 CORE_COLUMNS = ("corpus", "speaker", "visit", "task", "item", "sex", "age", "label", "path")
 SKIPPED_COLUMNS = ("path", "reason", "corpus", "speaker", "task", "label")
@@ -27,7 +28,7 @@ def matching_rows(meta: pd.DataFrame, wanted: Mapping[str, Any]) -> np.ndarray:
     require_columns(meta, list(wanted))
     matches = np.ones(len(meta), bool)
     for column, value in wanted.items():
-        values = list(value) if pd.api.types.is_list_like(value) else [value]
+        values = as_list(value)
         codes, present = pd.factorize(meta[column])
         valid = {value: code for code, value in enumerate(present.tolist())}
         if unknown := [value for value in values if not pd.isna(value) and value not in valid]:

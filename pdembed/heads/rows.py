@@ -14,6 +14,7 @@ from pdembed.embeddings.speakers import SPEAKER, hash_rows
 from pdembed.embeddings.vectors import ArrayStore, Vectors, layer_name
 from pdembed.errors import PdembedError, listing
 from pdembed.heads.features import Features
+from pdembed.options import as_list
 
 ROUTES = ("vowel", "other")
 
@@ -122,7 +123,7 @@ class Rows:
         """Check a head's ``layers=``. A plain array has no layers to choose from."""
         if self.source is None:
             return (0,)
-        given = _as_list(default if asked is None else asked)
+        given = as_list(default if asked is None else asked)
         count = self.last_layer + 1
         if not given or not all(
             isinstance(layer, int | np.integer) and layer >= -count for layer in given
@@ -137,7 +138,7 @@ class Rows:
         """Check a head's ``stats=``. A plain array has no stats to choose from."""
         if self.source is None:
             return ("mean",)
-        given = _as_list(default if asked is None else asked)
+        given = as_list(default if asked is None else asked)
         if not given or any(stat not in self.stored_stats for stat in given):
             raise PdembedError(
                 f"stats={asked!r} must be one or more of {listing(map(repr, self.stored_stats))}."
@@ -161,7 +162,3 @@ def _coded(data: Embeddings) -> _Codes:
         group, speaker = (columns[0] != "vowel").astype(np.intp), hash_rows(data.meta, SPEAKER)
         known = _remembered[data] = columns, (group, speaker, corpus, tuple(map(str, names)))
     return known[1]
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if pd.api.types.is_list_like(value) else [value]

@@ -15,7 +15,7 @@ from pdembed.embeddings import Embeddings
 from pdembed.embeddings.speakers import speaker_names
 from pdembed.errors import PdembedError, listing
 from pdembed.heads import guards
-from pdembed.options import check_count, check_n_jobs
+from pdembed.options import as_list, check_count, check_n_jobs
 from pdembed.report.text import count
 from pdembed.studies.adversarial_folds import LEFT_OUT, Fit, Runner, Task, plan
 from pdembed.studies.adversarial_result import AdversarialStudy
@@ -172,7 +172,7 @@ def _pretrained(fits: list[Fit], heard: set[str], notes: list[str]) -> list[Fit]
 
 def _tasks(data: Embeddings, asked: str | Sequence[str] | None, notes: list[str]) -> list[Task]:
     if asked is not None:
-        names = dict.fromkeys(np.atleast_1d(asked).tolist())
+        names = dict.fromkeys(as_list(asked))
         return [Task(name, data.select(task=name)) for name in names]
     item = data.meta["item"].astype("string").str.match(_OTHER_VOWEL).fillna(False)
     other_vowel = (item & (data.meta["task"] == "vowel")).to_numpy(bool)

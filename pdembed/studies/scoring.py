@@ -15,7 +15,7 @@ from pdembed.errors import LeakError, PdembedError, listing
 from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.result import Evaluation
 from pdembed.heads import Head
-from pdembed.options import check_n_jobs, check_share
+from pdembed.options import as_list, check_n_jobs, check_share
 from pdembed.report.text import count
 
 
@@ -193,6 +193,7 @@ def _evaluation(
 ) -> Evaluation:
     predicted = (scored["score"] >= scored["threshold"]).astype(int)
     predictions = with_scores(data.meta, scored | {"predicted": predicted})
-    columns = by if pd.api.types.is_list_like(by) else [str(by)]
-    columns = [f"{name}_in_data" if f"{name}_in_data" in predictions else name for name in columns]
+    columns = [
+        f"{name}_in_data" if f"{name}_in_data" in predictions else name for name in as_list(by)
+    ]
     return Evaluation(predictions, data.groups, bootstrap=bootstrap, by=columns, notes=notes)
