@@ -1,118 +1,138 @@
-"""Cut the one clip that stands for a recording."""
+"""Cut the clip that stands for a recording."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from os import PathLike
+from typing import Any
 
 import numpy as np
 
-from pdembed.audio.condition import filtered, gain_for, level_of
-from pdembed.audio.decode import decode
-from pdembed.audio.facts import mfcc_statistics, pause_spectrum
+from pdembed.audio import prints
+from pdembed.audio.decode import ALL, Decoded, Part, decode
+from pdembed.audio.facts import pause_spectrum
+from pdembed.audio.levels import filtered, gain_for, level_of
+from pdembed.audio.listening import SPEECH, VOWEL, cues_of, sound_of
 from pdembed.audio.recipe import MIN_SAMPLES, SAMPLE_RATE, ClipRecipe
 from pdembed.audio.sources import UnusableAudio
-from pdembed.audio.speech import find_speech, lengths, loudest
+from pdembed.audio.speech import Speech, find_speech, lengths, loudest
+from pdembed.audio.tape import Signal
 
 
 @dataclass(frozen=True, eq=False)
 class Clip:
-    """A clip, and the facts about its source that only the audio can give.
+    """What is embedded of a recording: one window or, with ``whole``, all of its speech.
 
-    Attributes
-    ----------
-    waveform : ndarray of float32, shape (n,)
-        Finite samples at 16 kHz; at least 400.
-    audio_id : str
-        32 hex digits: a hash of the source's rate and mono samples, whatever its container.
-    clip_start, clip_end : float
-        Seconds in the source. A stitched clip is shorter than their difference.
-    detector : {"webrtc", "energy"}
-        Which detector found the speech.
-    source_rate : int
-        In Hz.
-    source_duration : float
-        In seconds.
-    source_level : float
-        The whole source's RMS level in dBFS, at 16 kHz, before filters and gain.
-    mfcc : ndarray of float32, shape (26,)
-        The means, then the standard deviations, of the clip's 13 MFCCs.
-    pause_spectrum : ndarray of float32, shape (16,)
-        The source's pauses before filters and gain, in dB per mel band. NaN if it has none.
+    ``pieces`` and the stretches of ``speech`` count 16 kHz samples in ``samples``, which is the
+    source after the recipe's filters and without its skipped start.
     """
 
-    waveform: np.ndarray
-    audio_id: str
-    clip_start: float
-    clip_end: float
-    detector: str
-    source_rate: int
-    source_duration: float
-    source_level: float
-    mfcc: np.ndarray
-    pause_spectrum: np.ndarray
+    source: Decoded
+    recipe: ClipRecipe
+    vowel: bool
+    samples: Signal
+    speech: Speech
+    pieces: np.ndarray
+    gain: float
+
+    @property
+    def waveform(self) -> np.ndarray:
+        """All of its windows, end to end: finite ``float32`` samples at 16 kHz, at least 400."""
+        return np.concatenate(list(self.windows()))
+
+    def windows(self) -> Iterator[np.ndarray]:
+        """Yield the waveforms that the backbone hears, each by itself."""
+        size = _window_size(self.recipe, self.vowel)
+        for first in range(0, lengths(self.pieces).sum(), size):
+            pieces = _span(self.pieces, first, size)
+            window = np.concatenate([self.samples[start:end] for start, end in pieces])
+            gain = gain_for(window, self.recipe) if self.recipe.level_last else self.gain
+            yield window * np.float32(gain)
+
+    def seconds(self, stretches: np.ndarray) -> np.ndarray:
+        """Turn samples of ``pieces`` or ``speech`` into seconds from the file's start."""
+        skipped = round(self.recipe.skip_start * SAMPLE_RATE)
+        within = np.minimum((skipped + stretches) / SAMPLE_RATE, self.source.source_duration)
+        return self.source.start + within
+
+    @cached_property
+    def facts(self) -> dict[str, Any]:
+        """What a cache keeps about the clip and its source; the manual explains each."""
+        start, end = self.seconds(self.pieces).ravel()[[0, -1]].tolist()
+        return {
+            "clip_start": start,
+            "clip_end": end,
+            "clip_duration": int(lengths(self.pieces).sum()) / SAMPLE_RATE,
+            "speech_duration": int(lengths(self.speech.stretches).sum()) / SAMPLE_RATE,
+            "detector": self.speech.detector,
+            "sound": sound_of(cues_of(next(self.windows())), VOWEL if self.vowel else SPEECH),
+            "source_rate": self.source.source_rate,
+            "source_duration": self.source.source_duration,
+            "source_missing": self.source.source_missing,
+            "source_level": level_of(self.source.samples),
+            "audio_id": self.source.audio_id,
+        }
+
+    def pause_spectrum(self) -> np.ndarray:
+        """Return the source's pauses before filters and gain, in dB per mel band; else NaN."""
+        skipped = len(self.source.samples) - len(self.samples)
+        return pause_spectrum(self.source.samples, skipped, self.speech)
+
+    def print(self) -> np.ndarray:
+        """Return the print of the source, from where it first gets loud."""
+        levels, skipped = self.speech.levels, len(self.source.samples) - len(self.samples)
+        onset = max(np.argmax(levels > levels.max() - 30) - 1, 0) * self.speech.frame + skipped
+        return prints.print_of(self.source.samples[onset : onset + prints.MOST_SAMPLES])
 
 
-def make_clip(path: str | PathLike[str], recipe: ClipRecipe, *, vowel: bool) -> Clip:
-    """Decode a recording, level it, find its speech and cut one clip.
+def make_clip(
+    path: str | PathLike[str], recipe: ClipRecipe, *, vowel: bool, part: Part = ALL
+) -> Clip:
+    """Decode a recording, or one part of it, and `cut` its clip."""
+    return cut(decode(path, SAMPLE_RATE, part), recipe, vowel=vowel)
 
-    It is deterministic, and safe to call from several threads.
 
-    Parameters
-    ----------
-    path : str or path-like
-        An audio file.
-    recipe : ClipRecipe
-        The settings.
-    vowel : bool
-        Whether it is a sustained vowel, whose centre is taken. Otherwise the start is.
+def cut(source: Decoded, recipe: ClipRecipe, *, vowel: bool) -> Clip:
+    """Level a recording, find its speech and choose its clip.
+
+    It is deterministic. Of a sustained vowel it takes the centre, and of anything else the start.
 
     Raises
     ------
     UnusableAudio
-        If the file gives no clip.
+        If the recording gives no clip.
     """
-    source = decode(path, SAMPLE_RATE)
     skipped = round(recipe.skip_start * SAMPLE_RATE)
-    raw = source.samples[skipped:]
-    if len(raw) < recipe.min_stretch * SAMPLE_RATE:
+    if len(source.samples) - skipped < recipe.min_stretch * SAMPLE_RATE:
         needed = recipe.skip_start + recipe.min_stretch
         raise UnusableAudio(
             f"too short: {source.source_duration:.3g} s, and {needed:g} s is needed"
         )
-
-    samples = filtered(raw, recipe)
+    samples = filtered(source.samples, skipped, recipe)
     gain = 1.0 if recipe.level_last else gain_for(samples, recipe)
     speech = find_speech(samples, gain, recipe, vowel=vowel)
-
-    duration = recipe.vowel_duration if vowel else recipe.other_duration
-    wanted = max(round(duration * SAMPLE_RATE), MIN_SAMPLES)
-    stretches = speech.stretches
+    size, stretches = _window_size(recipe, vowel), speech.stretches
     if recipe.gate_percentiles:
-        stretches = loudest(samples, stretches, recipe.gate_percentiles, wanted)
-    if not recipe.stitch:
+        stretches = loudest(samples, stretches, recipe.gate_percentiles, size)
+    if not (recipe.stitch or recipe.whole):
         stretches = stretches[[lengths(stretches).argmax()]]
-    pieces = _window(stretches, wanted, centred=vowel)
-    waveform = np.concatenate([samples[start:end] for start, end in pieces])
-    waveform *= np.float32(gain_for(waveform, recipe) if recipe.level_last else gain)
-
-    return Clip(
-        waveform=waveform,
-        audio_id=source.audio_id,
-        clip_start=(skipped + int(pieces[0, 0])) / SAMPLE_RATE,
-        clip_end=min((skipped + int(pieces[-1, 1])) / SAMPLE_RATE, source.source_duration),
-        detector=speech.detector,
-        source_rate=source.source_rate,
-        source_duration=source.source_duration,
-        source_level=level_of(source.samples),
-        mfcc=mfcc_statistics(waveform),
-        pause_spectrum=pause_spectrum(raw, speech),
-    )
+    total = lengths(stretches).sum()
+    if recipe.whole:  # A last window that is too short to give a frame is left out.
+        pieces = _span(stretches, 0, total - (total % size if total % size < MIN_SAMPLES else 0))
+    else:
+        pieces = _span(stretches, max(total - size, 0) // 2 if vowel else 0, size)
+    return Clip(source, recipe, vowel, samples, speech, pieces, gain)
 
 
-def _window(stretches: np.ndarray, wanted: int, *, centred: bool) -> np.ndarray:
-    """Return the parts of the stretches that make up their first, or central, samples."""
+def _window_size(recipe: ClipRecipe, vowel: bool) -> int:
+    seconds = recipe.vowel_duration if vowel else recipe.other_duration
+    return max(round(seconds * SAMPLE_RATE), MIN_SAMPLES)
+
+
+def _span(stretches: np.ndarray, first: int, size: int) -> np.ndarray:
+    """Return the parts of the stretches that make up ``size`` samples, laid end to end."""
     sizes = lengths(stretches)
     before = sizes.cumsum() - sizes
-    first = max(sizes.sum() - wanted, 0) // 2 if centred else 0
-    within = (np.array([first, first + wanted]) - before[:, None]).clip(0, sizes[:, None])
+    within = (np.array([first, first + size]) - before[:, None]).clip(0, sizes[:, None])
     pieces = stretches[:, :1] + within
     return pieces[lengths(pieces) > 0]

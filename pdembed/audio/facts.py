@@ -5,10 +5,10 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pdembed.audio.condition import frames_of
 from pdembed.audio.mel import mel_filters
 from pdembed.audio.recipe import SAMPLE_RATE
 from pdembed.audio.speech import Speech
+from pdembed.audio.tape import Signal
 
 N_MFCC = 13
 N_PAUSE_BANDS = 16
@@ -30,7 +30,12 @@ def mfcc_statistics(waveform: np.ndarray) -> np.ndarray:
     return np.concatenate([mfcc.mean(axis=1), mfcc.std(axis=1)]).astype(np.float32)
 
 
-def pause_spectrum(samples: np.ndarray, speech: Speech) -> np.ndarray:
+def mfcc_frames(n_samples: int) -> int:
+    """Count the frames behind `mfcc_statistics`."""
+    return (n_samples - _WINDOW) // _HOP + 1
+
+
+def pause_spectrum(samples: Signal, skipped: int, speech: Speech) -> np.ndarray:
     """Return the median spectrum of the pauses, in dB in 16 mel bands; NaN if there are none.
 
     It stands for the room and the channel, so a recording that is voice throughout has none:
@@ -42,7 +47,8 @@ def pause_spectrum(samples: np.ndarray, speech: Speech) -> np.ndarray:
     margin = round(_PAUSE_MARGIN * SAMPLE_RATE / speech.frame)
     near = sliding_window_view(np.pad(quiet, margin, constant_values=True), 2 * margin + 1)
     pauses = np.flatnonzero(near.all(axis=1))
-    frames = frames_of(samples, speech.frame)[pauses[:: len(pauses) // _MOST_PAUSE_FRAMES + 1]]
+    starts = skipped + speech.frame * pauses[:: len(pauses) // _MOST_PAUSE_FRAMES + 1]
+    frames = np.array([samples[start : start + speech.frame] for start in starts])
     room = frames[_periodicity(frames) < _PERIODIC] if len(frames) else frames
     # Among mostly periodic frames, the others are more likely breath than the room.
     if len(room) < max(_FEWEST_PAUSE_FRAMES, len(frames) / 2):

@@ -1,5 +1,6 @@
 """Every setting that decides which clips are cut from a corpus, and how."""
 
+import json
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -41,6 +42,7 @@ _CHOICES = {
     "remove_dc": (False, True),
     "level_last": (False, True),
     "stitch": (False, True),
+    "whole": (False, True),
     "frame_ms": (10, 20, 30),
     "cap_by": ("task", "ddk_with_read", "vowel_or_other"),
 }
@@ -87,6 +89,8 @@ class ClipRecipe:
         Cut from all the stretches, end to end, instead of from the longest.
     vowel_duration, other_duration : float
         A vowel's clip is the centre of its speech, and any other the start, at most this long.
+    whole : bool
+        Use all of the speech, end to end, in windows of that length.
     max_clips : int or None
         Most clips per speaker, visit and group of tasks. ``None`` keeps all.
     cap_by : {"ddk_with_read", "task", "vowel_or_other"}
@@ -127,6 +131,7 @@ class ClipRecipe:
     stitch: bool = False
     vowel_duration: float = 2.0
     other_duration: float = 8.0
+    whole: bool = False
     max_clips: int | None = 8
     cap_by: Literal["task", "ddk_with_read", "vowel_or_other"] = "ddk_with_read"
     cap_random_state: int = 1337
@@ -162,6 +167,11 @@ class ClipRecipe:
     def cut_settings(self) -> dict[str, Any]:
         """Return the settings that change a clip's waveform: all but the cap and the split."""
         return {k: v for k, v in self.to_dict().items() if k not in _NOT_THE_CUT}
+
+    def cut_text(self) -> str:
+        """Spell `cut_settings` for a cache's keys, which know ``whole`` only where it is set."""
+        settings = {k: v for k, v in self.cut_settings().items() if v or k != "whole"}
+        return json.dumps(settings, sort_keys=True)
 
 
 def _checked(name: str, value: Any) -> Any:

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pdembed.audio.condition import blocks_of, frame_levels, frames_of, level_of
+from pdembed.audio.levels import frame_levels, frames_of, level_of
 from pdembed.audio.recipe import SAMPLE_RATE, ClipRecipe
 from pdembed.audio.sources import UnusableAudio
+from pdembed.audio.tape import Signal, blocks_of
 
 # Well above the dither of a 16-bit file, and well below any voice.
 _SILENT_DBFS = -75
@@ -25,7 +26,7 @@ class Speech:
     voiced: np.ndarray  # per frame, WebRTC's verdict
 
 
-def find_speech(samples: np.ndarray, gain: float, recipe: ClipRecipe, *, vowel: bool) -> Speech:
+def find_speech(samples: Signal, gain: float, recipe: ClipRecipe, *, vowel: bool) -> Speech:
     """Run WebRTC VAD on ``samples * gain``, and the energy detector where it finds too little."""
     frame = SAMPLE_RATE * recipe.frame_ms // 1000
     levels = frame_levels(samples, frame)
@@ -53,10 +54,10 @@ def find_speech(samples: np.ndarray, gain: float, recipe: ClipRecipe, *, vowel: 
 
 
 def loudest(
-    samples: np.ndarray, stretches: np.ndarray, percentiles: tuple[float, ...], wanted: int
+    samples: Signal, stretches: np.ndarray, percentiles: tuple[float, ...], wanted: int
 ) -> np.ndarray:
     """Keep the louder stretches, relaxing through ``percentiles`` until ``wanted`` samples stay."""
-    rms = 10 ** (np.array([level_of(samples[start:end]) for start, end in stretches]) / 20)
+    rms = 10 ** (np.array([level_of(samples, start, end) for start, end in stretches]) / 20)
     for percentile in percentiles:
         kept = stretches[rms >= np.percentile(rms, percentile)]
         if lengths(kept).sum() >= wanted:
@@ -73,7 +74,7 @@ def _longest(stretches: np.ndarray) -> int:
     return int(lengths(stretches).max(initial=0))
 
 
-def _webrtc_frames(samples: np.ndarray, gain: float, frame: int, mode: int) -> np.ndarray:
+def _webrtc_frames(samples: Signal, gain: float, frame: int, mode: int) -> np.ndarray:
     import webrtcvad
 
     # It adapts to what it has heard, so each file needs its own.
