@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pdembed.audio.recipe import ClipRecipe
+from pdembed.corpora.segments import part_names
 
 
 def cap_order(table: pd.DataFrame, recipes: Mapping[str, ClipRecipe]) -> pd.DataFrame:
@@ -38,7 +39,8 @@ def cap_order(table: pd.DataFrame, recipes: Mapping[str, ClipRecipe]) -> pd.Data
     rows["cap"] = rows["task"].mask(shared, "")
     rows["group"] = rows.groupby(["corpus", "speaker", "visit", "cap"], dropna=False).ngroup()
 
-    rows["name"] = [path.rpartition(os.sep)[2] for path in rows["path"].tolist()]
+    named = zip(rows["path"].tolist(), part_names(table), strict=True)
+    rows["name"] = [path.rpartition(os.sep)[2] + part for path, part in named]
     # Files of one name in several folders are told apart by the folders' order.
     twins = rows[rows.duplicated(["group", "name"], keep=False)].sort_values("path")
     twin = twins.groupby(["group", "name"]).cumcount().reindex(rows.index, fill_value=0)

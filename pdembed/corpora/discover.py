@@ -1,18 +1,20 @@
 """Tell what a path holds: a manifest, a published corpus or a pair of class folders."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from pdembed.corpora import ah, ewa_db, folders, ipvs, mdvr_kcl, neurovoz, pc_gita, svd
 from pdembed.corpora.files import AUDIO_SUFFIXES, children
+from pdembed.corpora.left_out import LeftOut
 from pdembed.corpora.problems import quoted
 from pdembed.corpora.sheets import TABLES
 from pdembed.errors import PdembedError
 
-# Each has is_root(folder), read(root) and, if it comes in parts, combine(tables). A module's name
+# Each has is_root(folder), read(root, left_out) and, if it comes in parts, combine(tables). A module's name
 # is its corpus's and its recipe's.
 _READERS = {
     m.__name__.rpartition(".")[2]: m for m in (ah, ewa_db, ipvs, mdvr_kcl, neurovoz, pc_gita, svd)
@@ -30,9 +32,10 @@ class Found:
     base: Path  # where relative paths start
     table: pd.DataFrame | None = None  # None for a manifest that is still to be read
     published: bool = False  # its columns and values are a reader's, not the user's
+    left_out: LeftOut = field(default_factory=LeftOut)
 
 
-def discover(path: Path, speaker: folders.SpeakerRule | None) -> Found:
+def discover(path: Path, speaker: folders.SpeakerRule | None, diagnoses: Any = None) -> Found:
     """Recognise a file, or the one corpus in a folder or a little below it."""
     if not os.path.exists(path):  # noqa: PTH110, because Path.exists can raise
         raise PdembedError(f"{path} does not exist. Give a corpus's folder or a manifest.")
@@ -56,10 +59,11 @@ def discover(path: Path, speaker: folders.SpeakerRule | None) -> Found:
         return _manifest(root)
     if kind == "folders":
         return Found(str(root), root.name, root, folders.read(root, speaker), published=True)
-    parts = [_READERS[kind].read(each) for each in found]
+    left_out, options = LeftOut(), {"diagnoses": diagnoses} if kind == "ewa_db" else {}
+    parts = [_READERS[kind].read(each, left_out, **options) for each in found]
     table = combine(parts) if combine else parts[0]
     table.index = pd.Index([file.rpartition(os.sep)[2] for file in table["path"]])
-    return Found(str(root), kind, root, table.assign(recipe=kind), published=True)
+    return Found(str(root), kind, root, table.assign(recipe=kind), True, left_out)
 
 
 def holds_corpus(folder: Path) -> bool:
@@ -92,7 +96,8 @@ def _search(top: Path) -> dict[Path, str]:
 
 
 def _recognised(folder: Path) -> dict[Path, str]:
-    tables = [path for path in children(folder) if path.suffix.lower() in TABLES]
+    # Many programs leave a manifest.json or a metadata.json about that is no table.
+    tables = [p for p in children(folder) if p.suffix.lower() in set(TABLES) - {".json"}]
 
     def named(stem: str) -> dict[Path, str]:
         return {path: "manifest" for path in tables if path.stem.lower() == stem}

@@ -8,6 +8,7 @@ from pathlib import Path
 AUDIO_SUFFIXES = frozenset(
     {".wav", ".wave", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".nsp", ".aif", ".aiff", ".au"}
     | {".caf", ".w64", ".sph", ".m4a", ".mp4", ".aac", ".3gp", ".amr", ".webm", ".wma"}
+    | {".mka", ".mkv", ".mov", ".m4b", ".weba", ".3ga", ".awb", ".aifc", ".wv", ".ape", ".dss"}
 )
 
 

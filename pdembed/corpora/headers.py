@@ -16,22 +16,30 @@ _HEADERS = {
         "speakercode subjectcode participantcode patientcode spk spkid",
         "patient speakername subjectname",
     ),
-    "visit": ("visitid visitnumber visitno",),
+    "visit": ("visitid visitnumber visitno", "redcapeventname"),
     "task": ("taskname tasktype speechtask",),
     "item": (),
     "sex": ("gender geschlecht sexo sexe sesso",),
     "age": ("ageyears ageinyears ageyrs agey edad",),
     "label": ("labels diagnosis dx", "class group status condition pd"),
     "path": (
-        "filepath audiopath wavpath relativepath fullpath",
+        "filepath audiopath audiofilepath wavpath relativepath fullpath",
         "file filename audiofile audiofilename wavfile",
         "audio wav recording",
     ),
     "recipe": (),
     "split": (),
+    "start": ("starttime starts startsec startseconds segmentstart onset tmin begin begintime",),
+    "end": ("endtime ends endsec endseconds segmentend tmax stop stoptime",),
+    "offset": (),
+    "duration": (),
+    "channel": (),
 }
-STANDARD = tuple(name for name in _HEADERS if name != "split")
+STANDARD = tuple(_HEADERS)[: list(_HEADERS).index("split")]
 _PLACEHOLDERS = ("sex", "age")
+_TIMES = ("start", "end")
+# These are everyday words too, as in the age at onset, so they count only as a pair.
+_OTHER_END = {"onset": "offset", "begin": "end", "stop": "start"}
 
 
 def header_words(columns: Mapping[str, str | None] | None) -> dict[str, str]:
@@ -59,6 +67,7 @@ def with_standard_names(
         if name in chosen:
             continue
         free = [header for header in headers if header not in chosen.values()]
+        free = [h for h in free if _OTHER_END.get(words[h], words[h]) in words.values()]
         # The last is what a merge of two tables that both have the column leaves.
         usual = (name, *tiers, f"{name}x {name}y")
         by_tier = ([h for h in free if words[h] in tier.split()] for tier in usual)
@@ -71,9 +80,33 @@ def with_standard_names(
         if matches:
             chosen[name] = matches[0]
     # A column that was passed over must not be taken when the result is read again.
-    rivals = {*chosen, *(w for n in _PLACEHOLDERS if chosen.get(n, n) is None for w in _usual(n))}
+    rivals = {
+        *chosen,
+        *(w for n in (*_PLACEHOLDERS, *_TIMES) if chosen.get(n, n) is None for w in _usual(n)),
+    }
     renames = {header: f"{header}_original" for header in headers if words[header] in rivals}
-    return table.rename(columns=renames | {h: name for name, h in chosen.items() if h is not None})
+    renamed = table.rename(columns=renames | {h: n for n, h in chosen.items() if h is not None})
+    # Three diagnoses or more do not fit into a label, and may serve as an outcome of their own.
+    label = chosen.get("label")
+    if (
+        label
+        and words[label] != "label"
+        and len({*map(word_of, distinct(table[label])[1])} - {""}) > 2
+    ):
+        renamed[label] = table[label]
+    return renamed
+
+
+def columns_in(
+    table: pd.DataFrame, columns: Mapping[str, str | None] | None
+) -> dict[str, str | None]:
+    """Keep the entries of ``columns=`` that name one of this table's headers, or none at all."""
+    words = {*map(word_of, table.columns)}
+    return {
+        key: value
+        for key, value in (columns or {}).items()
+        if value is None or word_of(value if key in _HEADERS else key) in words
+    }
 
 
 def _usual(name: str) -> list[str]:

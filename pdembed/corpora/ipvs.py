@@ -18,6 +18,7 @@ import pandas as pd
 
 from pdembed.corpora.cells import word_of
 from pdembed.corpora.files import audio_files
+from pdembed.corpora.left_out import LeftOut
 from pdembed.corpora.published import named, read_columns, with_people
 from pdembed.errors import PdembedError
 
@@ -40,7 +41,7 @@ def is_root(folder: Path) -> bool:
     return bool(named(folder, "|".join(_GROUPS.values())))
 
 
-def read(root: Path) -> pd.DataFrame:
+def read(root: Path, left_out: LeftOut) -> pd.DataFrame:
     """List the recordings under pseudonyms, in an order that tells nothing of the names."""
     rows = _recordings(root)
     table = pd.DataFrame(rows, columns=["speaker", "visit", "task", "item", "label", "path"])

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from pdembed.corpora.files import audio_files
+from pdembed.corpora.left_out import LeftOut
 from pdembed.corpora.published import holds, named, parsed
 
 _TASKS = {"readtext": "read", "spontaneousdialogue": "spontaneous"}
@@ -20,10 +21,10 @@ def is_root(folder: Path) -> bool:
     return holds(named(folder, "|".join(_TASKS)), _NAME)
 
 
-def read(root: Path) -> pd.DataFrame:
+def read(root: Path, left_out: LeftOut) -> pd.DataFrame:
     """List the recordings, with the clinical scores in their names."""
     table = pd.concat(
-        parsed(audio_files(folder), _NAME).assign(task=task)
+        parsed(audio_files(folder), _NAME, left_out).assign(task=task)
         for name, task in _TASKS.items()
         for folder in named(root, name)
     )

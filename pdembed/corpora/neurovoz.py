@@ -6,6 +6,7 @@ import pandas as pd
 
 from pdembed.corpora.cells import number_of
 from pdembed.corpora.files import audio_files
+from pdembed.corpora.left_out import LeftOut
 from pdembed.corpora.published import holds, named, parsed, read_columns, with_people
 
 _NAME = r"(?P<label>HC|PD)_(?P<item>.+)_(?P<speaker>\d{4})$"
@@ -18,9 +19,9 @@ def is_root(folder: Path) -> bool:
     return holds(named(folder, "audios"), _NAME)
 
 
-def read(root: Path) -> pd.DataFrame:
+def read(root: Path, left_out: LeftOut) -> pd.DataFrame:
     """List the recordings, with sex and age from the two metadata tables."""
-    table = parsed(audio_files(named(root, "audios")[0]), _NAME)
+    table = parsed(audio_files(named(root, "audios")[0]), _NAME, left_out)
     # Ids are unique only within a group.
     table["speaker"] = table["label"].str.upper() + "_" + table["speaker"]
     item = table["item"].str.lower()

@@ -1,14 +1,14 @@
 """What the readers of published corpora share."""
 
 import re
-import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from pdembed.corpora.cells import cell_text, id_of, word_of
 from pdembed.corpora.files import audio_files, children
+from pdembed.corpora.left_out import LeftOut
 from pdembed.corpora.problems import quoted
 from pdembed.corpora.sheets import read_sheet
 from pdembed.corpora.values import SEX_WORDS, age_of
@@ -53,24 +53,11 @@ def with_people(table: pd.DataFrame, people: pd.DataFrame, on: str = "speaker") 
     return table.join(people.groupby(on).first(), on=on)
 
 
-def parsed(files: Iterable[Path], pattern: str) -> pd.DataFrame:
+def parsed(files: Iterable[Path], pattern: str, left_out: LeftOut) -> pd.DataFrame:
     """Make a row of each file, from the named groups that ``pattern`` finds in its stem."""
     expression = re.compile(pattern, re.IGNORECASE)
     matches = {file: expression.match(file.stem) for file in files}
-    leave_out(
-        [file for file, match in matches.items() if not match],
-        "named as the corpus's recordings are",
-    )
+    strays = (file for file, match in matches.items() if not match)
+    left_out.add(strays, "not named as the corpus's recordings are; a manifest can list it")
     rows = [{**match.groupdict(), "path": str(file)} for file, match in matches.items() if match]
     return pd.DataFrame(rows, columns=[*expression.groupindex, "path"], dtype=object)
-
-
-def leave_out(files: Sequence[Path], why_not: str) -> None:
-    """Tell the user of recordings that a reader cannot place."""
-    if files:
-        warnings.warn(
-            f"Left out, because they are not {why_not}: "
-            f"{quoted(file.name for file in files)} (the first is in {files[0].parent}). To use "
-            "them, list them in a manifest.",
-            stacklevel=2,
-        )

@@ -1,4 +1,4 @@
-"""Read a CSV, TSV or Excel table as text, as people save them."""
+"""Read a table as text, as people save them."""
 
 import csv
 import io
@@ -13,14 +13,33 @@ import numpy as np
 import pandas as pd
 
 from pdembed.corpora.cells import BLANKS, cell_text, word_of
+from pdembed.corpora.limits import check_bytes, check_cells
 from pdembed.corpora.problems import quoted
+from pdembed.corpora.records import RECORDS, read_records
 from pdembed.errors import PdembedError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
-MAX_BYTES = 1 << 30
-MAX_COLUMNS = 16_384
-MAX_CELLS = 200_000_000
+TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS, *RECORDS)
+#: Tables that people have and pdembed does not read, by the program that made them.
+FOREIGN_TABLES = {
+    suffix: program
+    for program, suffixes in {
+        "SPSS": ".sav .zsav",
+        "Stata": ".dta",
+        "SAS": ".sas7bdat .xpt",
+        "R": ".rds .rdata .rda",
+        "MATLAB": ".mat",
+        "Numbers": ".numbers",
+        "Word": ".doc .docx",
+        "Praat": ".textgrid",
+        "PDF": ".pdf",
+        "XML": ".xml .eaf",
+        "pickle": ".pkl .pickle",
+        "Feather": ".feather .arrow",
+        "compressed": ".gz .bz2 .xz",
+    }.items()
+    for suffix in suffixes.split()
+}
 HEADER_ROWS = 50
 
 _DELIMITERS = ",;\t|"
@@ -42,9 +61,16 @@ def read_sheet(
     sheets that list paths, none is chosen unless ``sheet`` or ``usual_sheet`` is given. Cells are
     text, with "" for a blank. The index is the row number that an editor shows.
     """
+    if program := FOREIGN_TABLES.get(path.suffix.lower()):
+        raise PdembedError(
+            f"{path}: {program} files are not read. Export the table as CSV or .xlsx."
+        )
     try:
-        if not path.is_file() or path.stat().st_size > MAX_BYTES:
-            raise PdembedError(f"{path} is not a file within the limit of 1 GiB for a table.")
+        if not path.is_file():
+            raise PdembedError(f"{path} is not a file.")
+        check_bytes(path, path.stat().st_size)
+        if path.suffix.lower() in RECORDS:
+            return read_records(path)
         if path.suffix.lower() in WORKBOOKS:
             above, grid = _read_workbook(path, words, sheet, usual_sheet)
         else:
@@ -86,7 +112,7 @@ def _read_text(path: Path, words: Mapping[str, str]) -> tuple[int, np.ndarray]:
         delimiter = max(found, key=lambda d: (found[d][0], len(tops[d][found[d][1]])))
         above = found[delimiter][1]
         width = len(tops[delimiter][above])
-        _check_size(path, text.count("\n") or text.count("\r"), width)
+        check_cells(path, text.count("\n") or text.count("\r"), width)
         table = islice(rows(delimiter), above, None)
         # In chunks: a million live lists would keep the garbage collector busy.
         chunks: list[np.ndarray] = []
@@ -100,22 +126,15 @@ def _read_text(path: Path, words: Mapping[str, str]) -> tuple[int, np.ndarray]:
     return above, np.concatenate(chunks)
 
 
-def _check_size(path: Path, rows: int, columns: int) -> None:
-    if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-        raise PdembedError(
-            f"{path} spans {rows:,} rows and {columns:,} columns, past the limit of {MAX_CELLS:,} "
-            f"cells and {MAX_COLUMNS:,} columns. Delete any stray cells far from the table."
-        )
-
-
 def _check_extent(path: Path) -> None:
     """Check the size that each sheet declares: the reader allocates every cell up to the last."""
     with ZipFile(path) as book:
+        check_bytes(path, sum(part.file_size for part in book.infolist()))
         for name in book.namelist():
             with book.open(name) as part:
                 if last := _LAST_CELL.search(part.read(4096)):
                     column = sum((c - 64) * 26**i for i, c in enumerate(reversed(last[1])))
-                    _check_size(path, int(last[2]), column)
+                    check_cells(path, int(last[2]), column)
 
 
 def _check_rows(path: Path, rows: list[list[str]], first: int, width: int, delimiter: str) -> None:
@@ -143,9 +162,9 @@ def _read_workbook(
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
+        if is_zipfile(path):
+            _check_extent(path)
         with CalamineWorkbook.from_path(path) as book:
-            if is_zipfile(path):
-                _check_extent(path)
             names = book.sheet_names
             chosen = names if sheet is None else _sheets_called(names, sheet)
             if not chosen:

@@ -6,13 +6,16 @@ from pathlib import Path
 import pandas as pd
 
 from pdembed.corpora.files import audio_files
-from pdembed.corpora.published import holds, leave_out, named, parsed, read_columns, with_people
+from pdembed.corpora.left_out import LeftOut
+from pdembed.corpora.published import holds, named, parsed, read_columns, with_people
 from pdembed.errors import PdembedError
 
 _OVERVIEW = "(overview|summary)csv"
 _NAME = r"(?P<visit>\d+)-(?P<item>phrase|[aiu](?=_))(?:_(?P<pitch>n|h|l|lhl))?$"
 # The electroglottograph, which is not sound, and the take that the vowels were cut from.
 _NOT_CLIPS = ("-egg", "-iau")
+# In these visits the database has the two signals the wrong way round, but for four files.
+_SWAPPED, _SOUND_IN_980 = ("139", "141", "980", "1697"), ("a_n", "i_n", "u_n", "i_h")
 _HEADERS = {
     "visit": "AufnahmeID",
     "label": "AufnahmeTyp",
@@ -29,7 +32,7 @@ def is_root(folder: Path) -> bool:
     return bool(named(folder, _OVERVIEW)) and holds([folder], _NAME)
 
 
-def read(root: Path) -> pd.DataFrame:
+def read(root: Path, left_out: LeftOut) -> pd.DataFrame:
     """List the recordings. The number in a file's name is its visit, not its speaker."""
     visits = pd.concat(read_columns(path, _HEADERS) for path in named(root, _OVERVIEW))
     visits = visits.reset_index(drop=True)
@@ -38,14 +41,17 @@ def read(root: Path) -> pd.DataFrame:
     visits["label"] = visits["label"].str.lower().map({"n": 0, "p": 1})
 
     files = [file for file in audio_files(root) if not file.stem.lower().endswith(_NOT_CLIPS)]
-    table = parsed(files, _NAME)
-    listed = table["visit"].isin(visits["visit"])
-    leave_out(
-        [Path(path) for path in table["path"][~listed]], "in the overview, which gives the speakers"
-    )
+    table = parsed(files, _NAME, left_out)
+    unlisted = ~table["visit"].isin(visits["visit"])
+    table = left_out.drop(table, unlisted, "its visit is not in the overview, which gives speakers")
     item = table["item"].str.lower()
     table = table.assign(item=item, task=item.map({"phrase": "read"}).fillna("vowel"))
-    return with_people(table[listed], visits, on="visit")
+    table = with_people(table, visits, on="visit")
+    take = table["item"] + "_" + table["pitch"].fillna("").str.lower()
+    swapped = table["visit"].isin(_SWAPPED) & ~(
+        (table["visit"] == "980") & take.isin(_SOUND_IN_980)
+    )
+    return left_out.drop(table, swapped, "holds the electroglottograph in place of the voice")
 
 
 def combine(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:

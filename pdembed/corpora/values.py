@@ -1,6 +1,7 @@
 """Give labels, sexes, ages, tasks and splits one spelling, and find contradictions."""
 
 import re
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,7 +20,7 @@ from pdembed.corpora.cells import (
     word_of,
 )
 from pdembed.corpora.problems import Problems, quoted
-from pdembed.errors import PdembedError
+from pdembed.errors import PdembedError, listing
 
 MAX_AGE = 120
 
@@ -44,7 +45,6 @@ SEX_WORDS = _vocabulary(
 )
 _TASKS = _vocabulary(
     {
-        "vowel": "vowel vowels sustainedvowel sustainedvowels sustainedphonation phonation",
         "read": "read reading readtext readspeech",
         "spontaneous": "spontaneous spontaneousspeech",
         "ddk": "ddk pataka diadochokinesis diadochokinetic",
@@ -56,6 +56,21 @@ _SPLITS = _vocabulary(
         "validation": "validation val valid dev development",
         "test": "test testing",
     }
+)
+# A task's words, run together: vowel_a, /a/, Vowel A, sustained phonation, a1, aaah.
+_VOWEL_WORD = (
+    "sustained|sustain|prolonged|held|long|maximum|max|time|mpt|sv|task|vowels?|phonations?|voicing"
+    "|gehaltener|vokale?|vocal(?:es|e|i)?|voyelles?|vogal|sostenid[ao]s?|sostenuta|tenue"
+)
+_VOWEL_TASK = re.compile(
+    rf"(?P<before>(?:{_VOWEL_WORD})*)(?:(?P<item>[aeiou])(?P=item)*h*)?"
+    rf"(?P<after>(?:{_VOWEL_WORD}|normal|high|low|loud|soft|comfortable|pitch|take|trial|rep|\d)*)"
+)
+_SAYS_VOWEL = re.compile("vo[wkcyg]|phonation|sustain|mpt|^sv")
+# Ages past 89 identify people, so records cap them.
+_CAPPED_AGE = re.compile(
+    r"(?P<above>> ?|over |above |older than )?(?:>= ?|≥ ?)?(?P<age>[89]\d)"
+    r"(?P<on> ?\+|(?: years)? (?:and|or|&) (?:above|over|older|more|up))?(?: years)?"
 )
 _YEARS = re.compile(r" ?(?:y|yo|yrs?|years?(?: old)?)\.?$", re.IGNORECASE)
 _YEAR_WITH_MARK = re.compile(r"[12][.,][0-9]{3}")
@@ -113,6 +128,23 @@ def clean_values(
         "task": task_of,
         "item": id_of,
     }
+    # Beside a task B, a task A is a code and no vowel.
+    tasks = distinct(table["task"])[1] if "task" in table else []
+    if any(re.fullmatch(r"[b-df-h]\d*", text.lower()) for text in tasks):
+        names["task"] = lambda text: (
+            text.lower()
+            if text[:1].isalpha() and not text[1:].strip("0123456789")
+            else task_of(text)
+        )
+    elif tasks and (vowels := map_text(table["task"], _vowel_named)).notna().any():
+        items = map_text(table["item"]) if "item" in table else vowels
+        table["item"] = items.where(items.notna(), vowels)
+    if "age" in table and (capped := [t for t in distinct(table["age"])[1] if _capped_age(t)]):
+        warnings.warn(
+            f"{problems.source}: the capped ages {quoted(capped)} are read as "
+            f"{listing(sorted({f'{_capped_age(text):g}' for text in capped}))}.",
+            stacklevel=2,
+        )
     for name, convert in names.items():
         if name in table:
             table[name] = map_text(table[name], convert)
@@ -230,9 +262,16 @@ def _lookup(
 
 def age_of(text: str) -> float | None:
     """Read an age in years, or return None."""
-    age = number_of(_YEARS.sub("", text))
+    age = _capped_age(text) or number_of(_YEARS.sub("", text))
     plausible = age is not None and 0 <= age <= MAX_AGE and not _YEAR_WITH_MARK.fullmatch(text)
     return age if plausible else None
+
+
+def _capped_age(text: str) -> float | None:
+    found = _CAPPED_AGE.fullmatch(text.lower())
+    if not found or not (found["above"] or found["on"] or text.startswith((">", "≥"))):
+        return None
+    return float(found["age"]) + bool(found["above"] or found["age"] == "89")
 
 
 def _age(text: str) -> float | None:
@@ -244,4 +283,19 @@ def _age(text: str) -> float | None:
 def task_of(value: object) -> str | None:
     """Return a task's standard name, or the user's own word in lower case."""
     text = cell_text(value)
-    return None if text.lower() in MISSING else _TASKS.get(word_of(text), name_of(text.lower()))
+    if text.lower() in MISSING:
+        return None
+    return "vowel" if _as_vowel(text) else _TASKS.get(word_of(text), name_of(text.lower()))
+
+
+def _as_vowel(text: str) -> re.Match[str] | None:
+    found = _VOWEL_TASK.fullmatch(word := word_of(text)[:80])
+    sound = (
+        found and found["item"] and not found["before"] and not found["after"].strip("0123456789")
+    )
+    return found if found and (sound or _SAYS_VOWEL.search(word)) else None
+
+
+def _vowel_named(task: str) -> str | None:
+    found = _as_vowel(task)
+    return found["item"] if found else None
