@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pdembed.backbone import hub
-from pdembed.backbone.identity import BackboneIdentity, refuse_other_models
+from pdembed.backbone.identity import BackboneIdentity, refuse_other_models, shape_of
 from pdembed.errors import PdembedError
 
 # Settings that change the output without changing the weights.
@@ -36,6 +36,16 @@ class Checkpoint:
     weights: list[Path]
     normalises: bool
 
+    def n_frames(self, n_samples: int) -> int:
+        """Count the frames that the backbone makes of a waveform."""
+        if self.config["model_type"] == "whisper":
+            return (n_samples // 160 + 1) // 2
+        for kernel, stride in zip(
+            self.config["conv_kernel"], self.config["conv_stride"], strict=True
+        ):
+            n_samples = (n_samples - kernel) // stride + 1
+        return n_samples
+
 
 def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -> Checkpoint:
     """Locate a folder, or a model of the hub, which is downloaded only if it is not here yet."""
@@ -57,14 +67,17 @@ def find_checkpoint(name: str | os.PathLike[str], revision: str | None = None) -
     refuse_other_models(name, config)
     if not (weights := hub.weight_files(folder)):
         raise PdembedError(f"The backbone {name} has no {' or '.join(hub.WEIGHTS)}.")
-    normalises = bool(settings.get("do_normalize", True))
-    behaviour = [normalises, *map(config.get, _BEHAVIOUR), *map(_sha256, weights)]
+    whisper = config["model_type"] == "whisper"
+    normalises = bool(settings.get("do_normalize", not whisper))
+    names = _BEHAVIOUR + (("encoder_attention_heads",) if whisper else ())
+    behaviour = [normalises, *map(config.get, names), *map(_sha256, weights)]
+    n_layers, dim = shape_of(config)
     identity = BackboneIdentity(
         name=name,
         revision=revision,
         fingerprint=hashlib.sha256(json.dumps(behaviour).encode()).hexdigest()[:32],
-        n_layers=config["num_hidden_layers"],
-        dim=config["hidden_size"],
+        n_layers=n_layers,
+        dim=dim,
     )
     return Checkpoint(identity, folder, config, weights, normalises)
 

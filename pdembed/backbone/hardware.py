@@ -3,7 +3,10 @@
 import getpass
 import math
 import os
+import re
 import tempfile
+import threading
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -28,7 +31,7 @@ def choose_device(device: str) -> torch.device:
     """Resolve ``"auto"``, ``"cpu"``, ``"cuda"`` or ``"cuda:N"``."""
     check_device(device)
     if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+        device = "cuda" if torch.cuda.is_available() and _has_kernels() else "cpu"
     chosen = torch.device(device)
     if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
         raise PdembedError(
@@ -38,9 +41,31 @@ def choose_device(device: str) -> torch.device:
     return chosen
 
 
+def _has_kernels() -> bool:
+    """Tell whether this build of torch can run on the first GPU, and say so if it cannot."""
+    built = [re.match(r"(sm|compute)_(\d+)", name) for name in torch.cuda.get_arch_list()]
+    if torch.version.hip or not any(built):
+        return True
+    major, minor = torch.cuda.get_device_capability()
+    # Machine code runs on later cards of its generation, and PTX on all later cards.
+    if any(
+        int(own[2]) <= 10 * major + minor and (own[1] == "compute" or int(own[2]) // 10 == major)
+        for own in filter(None, built)
+    ):
+        return True
+    warnings.warn(
+        f"This build of torch has no code for the GPU (capability {major}.{minor}), so the CPU is "
+        "used. Install a build for an older CUDA to use the GPU.",
+        stacklevel=2,
+    )
+    return False
+
+
 @contextmanager
-def job_threads(device: torch.device, n_jobs: int) -> Iterator[tuple[ThreadPoolExecutor, int]]:
-    """Give a pool of threads that divide torch's cores between them, and their number."""
+def job_threads(
+    device: torch.device, n_jobs: int
+) -> Iterator[tuple[ThreadPoolExecutor, ThreadPoolExecutor, int]]:
+    """Give two pools, in each of which the threads divide torch's cores, and a pool's size."""
     cores = torch.get_num_threads()
     threads = min(cores // math.ceil(cores / _MOST_THREADS[device.type]), n_jobs)
 
@@ -49,10 +74,48 @@ def job_threads(device: torch.device, n_jobs: int) -> Iterator[tuple[ThreadPoolE
         torch.set_num_threads(cores // threads)
 
     try:
-        with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "", share_cores) as pool:
-            yield pool, threads
+        first, second = (ThreadPoolExecutor(threads, "", share_cores) for _ in range(2))
+        with threadpool_limits(1, "blas"), second, first:
+            yield first, second, threads
     finally:
         torch.set_num_threads(cores)
+
+
+class _ExactFloat32:
+    """Keeps torch from rounding float32 products, whatever the user has set, while any call runs.
+
+    It goes through ``fp32_precision`` alone: the older switches raise once those have been set.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._calls = threading.Lock(), 0
+        backends = torch.backends
+        self._switches = (
+            backends.cuda.matmul,
+            backends.cudnn.conv,
+            backends.mkldnn.matmul,
+            backends.mkldnn.conv,
+        )  # type: ignore[attr-defined]
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._before = [switch.fp32_precision for switch in self._switches]
+                for switch in self._switches:
+                    switch.fp32_precision = "ieee"
+            self._calls += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                for switch, setting in zip(self._switches, self._before, strict=True):
+                    switch.fp32_precision = "none"  # To follow its parent again, if it did.
+                    if switch.fp32_precision != setting:
+                        switch.fp32_precision = setting
+
+
+exact_float32 = _ExactFloat32()
 
 
 def device_of_own(device: str) -> str:

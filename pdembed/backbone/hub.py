@@ -9,13 +9,14 @@ from pathlib import Path
 from pdembed.backbone.identity import refuse_other_models
 from pdembed.errors import PdembedError
 
-WEIGHTS = ("model*.safetensors", "pytorch_model*.bin")
+WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 _PREPROCESSOR = "preprocessor_config.json"
 
 
 def weight_files(folder: Path) -> list[Path]:
     """List a checkpoint's weights, in the safer format if it has both."""
-    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in WEIGHTS)), [])
+    patterns = (pattern for name in WEIGHTS for pattern in (name, name.replace(".", "-*.")))
+    return next(filter(None, (sorted(folder.glob(pattern)) for pattern in patterns)), [])
 
 
 def folder_of(name: str, revision: str | None) -> Path:
@@ -71,10 +72,16 @@ def _download(name: str, revision: str | None) -> Path:
     config = Path(hub.hf_hub_download(name, "config.json", revision=revision))
     refuse_other_models(name, json.loads(config.read_bytes()))
     folder = config.parent
-    with suppress(RemoteEntryNotFoundError):
-        hub.hf_hub_download(name, _PREPROCESSOR, revision=folder.name)
-    for pattern in WEIGHTS:
-        if not _is_whole(name, folder):
-            files = [pattern, f"{pattern}.index.json"]
-            hub.snapshot_download(name, revision=folder.name, allow_patterns=files)
+
+    def fetched(file: str) -> bool:
+        with suppress(RemoteEntryNotFoundError):
+            return bool(hub.hf_hub_download(name, file, revision=folder.name))
+        return False
+
+    fetched(_PREPROCESSOR)
+    for file in WEIGHTS:
+        if not _is_whole(name, folder) and not fetched(file) and fetched(f"{file}.index.json"):
+            index = json.loads((folder / f"{file}.index.json").read_bytes())
+            for shard in sorted(set(index["weight_map"].values())):
+                fetched(shard)
     return folder

@@ -2,6 +2,7 @@
 
 import queue
 import threading
+import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,11 +10,22 @@ import torch
 from torch import Tensor
 
 from pdembed.backbone.checkpoint import Checkpoint
-from pdembed.backbone.hardware import choose_device
+from pdembed.backbone.hardware import choose_device, exact_float32
 from pdembed.backbone.kernels import Placement, cpu_has_bfloat16
-from pdembed.backbone.packed import PackedModel, can_pack
+from pdembed.backbone.packed import PackedModel
+from pdembed.backbone.wav2vec2 import Wav2Vec2
+from pdembed.backbone.wavlm import WavLM
 from pdembed.backbone.weights import Weights
+from pdembed.backbone.whisper import Whisper
 from pdembed.errors import PdembedError
+
+FAMILIES: dict[str, type[PackedModel]] = {
+    "wav2vec2": Wav2Vec2,
+    "hubert": Wav2Vec2,
+    "wavlm": WavLM,
+    "whisper": Whisper,
+}
+LEAST_COSINE = {"auto": 0.99, "float32": 0.9999}
 
 
 class Backbone:
@@ -33,28 +45,63 @@ class Backbone:
         precision: str = "auto",
         device: str = "auto",
     ) -> None:
-        self.device, self._normalises = choose_device(device), checkpoint.normalises
+        self.layers, self.n_frames = layers, checkpoint.n_frames
+        self._checkpoint, self._most_samples = checkpoint, np.inf
+        self._place(choose_device(device), precision)
+
+    def _place(self, device: torch.device, precision: str) -> None:
+        """Load the model. We cannot test every GPU, so one must first agree with the CPU."""
+        if device.type == "cuda":
+            self._load(torch.device("cpu"), "float32")
+            expected = self(_trial_clips())
+            for attempt in dict.fromkeys([precision, "float32"]):
+                fault = self._fault_on(device, attempt, expected)
+                if not fault:
+                    return
+                then = "The CPU is used" if attempt == "float32" else "float32 is tried"
+                warnings.warn(f"On a trial clip, the GPU {fault}. {then} instead.", stacklevel=3)
+        self._load(torch.device("cpu"), precision)
+
+    def _fault_on(self, device: torch.device, precision: str, expected: np.ndarray) -> str:
+        try:
+            self._load(device, precision)
+            pooled = self(_trial_clips())
+        except (RuntimeError, PdembedError, AssertionError) as error:
+            return f"failed ({str(error).strip().partition(chr(10))[0]})"
+        lengths = np.linalg.norm(pooled, axis=-1) * np.linalg.norm(expected, axis=-1)
+        cosine = float((np.vecdot(pooled, expected) / lengths).min())
+        return (
+            ""
+            if cosine >= LEAST_COSINE.get(precision, 0.99)
+            else f"gave other vectors than the CPU (cosine {cosine:.4f})"
+        )
+
+    def _load(self, device: torch.device, precision: str) -> None:
+        checkpoint, family = self._checkpoint, FAMILIES[self._checkpoint.config["model_type"]]
         self._model: Callable[[Sequence[np.ndarray]], Tensor]
-        if can_pack(checkpoint.config):
+        if family.covers(checkpoint.config):
             if precision == "auto":
                 on_cpu = "bfloat16" if cpu_has_bfloat16() else "float32"
-                precision = "float16" if self.device.type == "cuda" else on_cpu
-            placement = Placement(self.device, getattr(torch, precision))
-            self._model = PackedModel(Weights(checkpoint, placement), layers)
+                precision = "float16" if device.type == "cuda" else on_cpu
+            placement = Placement(device, getattr(torch, precision))
+            self._model = family(Weights(checkpoint, placement), self.layers)
+        elif family is Whisper:
+            raise PdembedError(
+                f"{checkpoint.identity.name} is a Whisper without GELU, which is not read."
+            )
         else:
             from pdembed.backbone.unpacked import UnpackedModel
 
-            self._model, precision = UnpackedModel(checkpoint, layers, self.device), "float32"
-        self.layers, self.precision = layers, precision
-        if self.device.type == "cuda":
-            self._model = _OnStreams(self._model, self.device)
-        self._most_samples = np.inf
+            self._model, precision = UnpackedModel(checkpoint, self.layers, device), "float32"
+        self.device, self.precision = device, precision
+        if device.type == "cuda":
+            self._model = _OnStreams(self._model, device)
 
     def __call__(self, waveforms: Sequence[np.ndarray]) -> np.ndarray:
         """Pool 16 kHz waveforms into ``(layers, 2, clips, dim)``: means, then deviations."""
-        if self._normalises:
+        if self._checkpoint.normalises:
             waveforms = [(w - w.mean()) / np.sqrt(w.var() + np.float32(1e-7)) for w in waveforms]
-        with torch.inference_mode():
+        with torch.inference_mode(), exact_float32:
             pooled = self._within_memory(waveforms)
         if not np.isfinite(pooled).all():
             raise PdembedError(
@@ -80,6 +127,14 @@ class Backbone:
         return np.concatenate(halves, axis=2)
 
 
+def _trial_clips() -> list[np.ndarray]:
+    """Make two short, swelling buzzes in noise: two, so that their packing is tried as well."""
+    time = np.arange(12_000) / 16_000
+    buzz = np.cumsum(110 + 60 * time) / 16_000 % 1 - 0.5
+    sound = buzz * np.sin(9 * time) ** 2 + np.random.default_rng(0).normal(0, 0.02, len(time))
+    return [0.3 * sound.astype(np.float32), 0.1 * sound[:3000:-1].astype(np.float32)]
+
+
 class _OnStreams:
     """Runs batches on two CUDA streams, so that one's transfers hide behind the other's work."""
 
@@ -96,8 +151,7 @@ class _OnStreams:
         stream = self._streams.get()
         try:
             with torch.cuda.stream(stream):
-                # By default cuDNN would round float32 convolutions to 10 bits.
-                with self._launching, torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                with self._launching:
                     pooled = self._model(waveforms)
                 return pooled.cpu()
         finally:

@@ -46,7 +46,8 @@ class Weights:
             for name, tensor in tensors.items():
                 for new, old in _OLD_NAMES.items():
                     name = name.replace(new, old)
-                self._tensors[name.removeprefix(f"{self.config['model_type']}.")] = tensor
+                name = name.removeprefix("model.").removeprefix(f"{self.config['model_type']}.")
+                self._tensors[name] = tensor
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self._tensors:
@@ -60,5 +61,5 @@ class Weights:
         return Linear(self[f"{name}.weight"], self[f"{name}.bias"], self.placement, gelu=gelu)
 
     def layer_norm(self, name: str, eps: float | None = None) -> LayerNorm:
-        eps = eps or self.config["layer_norm_eps"]
+        eps = eps or self.config.get("layer_norm_eps", 1e-5)
         return LayerNorm(self[f"{name}.weight"], self[f"{name}.bias"], self.placement.device, eps)

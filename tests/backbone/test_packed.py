@@ -7,7 +7,7 @@ from torch.utils._pytree import tree_leaves
 from pdembed.backbone import convolutions
 from pdembed.backbone.checkpoint import find_checkpoint
 from pdembed.backbone.kernels import Placement
-from pdembed.backbone.packed import PackedModel
+from pdembed.backbone.wav2vec2 import Wav2Vec2
 from pdembed.backbone.weights import Weights
 
 
@@ -31,7 +31,7 @@ def test_an_accelerator_runs_no_more_operators_for_more_clips(make_backbone, mon
     for sizes in (convolutions._TILE_FRAMES, convolutions._FIRST_LAYER_FRAMES):
         monkeypatch.setitem(sizes, "meta", sizes["cuda"])
     placement = Placement(torch.device("meta"), torch.float16)
-    model = PackedModel(Weights(find_checkpoint(make_backbone(**settings)), placement), range(5))
+    model = Wav2Vec2(Weights(find_checkpoint(make_backbone(**settings)), placement), range(5))
     counts = []
     for n_clips in (2, 30):
         clips = [np.zeros(5000 + 99 * number, np.float32) for number in range(n_clips)]

@@ -90,8 +90,8 @@ def test_real_audio_matches_transformers_in_every_layer(real, precision, least, 
         ("hubert", {"conv_pos_batch_norm": True}, False),
         ("wav2vec2", {"hidden_act": "relu"}, False),
         ("wav2vec2", XLSR | {"adapter_attn_dim": 8}, False),
-        ("wavlm", {}, False),
-        ("wavlm", XLSR, False),
+        ("wavlm", {}, True),
+        ("wavlm", XLSR | {"num_buckets": 16, "max_bucket_distance": 30}, True),
     ],
 )
 def test_every_architecture_matches_transformers(
