@@ -1,7 +1,8 @@
 """Writing a file so that nobody meets half of it."""
 
+import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +24,27 @@ def replacing(path: Path, remedy: str) -> Iterator[BinaryIO]:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise unwritable(path, error, remedy) from error
+
+
+def require_replaceable(
+    path: Path, kind: str, is_ours: Callable[[bytes], bool], inputs: Iterable[object] = ()
+) -> None:
+    """Refuse to write over an input, or over a file whose first bytes are not of this kind."""
+    if not os.path.lexists(path):
+        return
+    try:
+        if any(
+            isinstance(own, str | os.PathLike) and os.path.exists(own) and path.samefile(own)
+            for own in inputs
+        ):
+            raise PdembedError(f"{path} is one of the inputs, so it was kept. Choose another name.")
+        if path.is_file():
+            with path.open("rb") as file:
+                if not (start := file.read(4096)) or is_ours(start):
+                    return
+    except OSError as error:
+        raise unwritable(path, error, "Choose another name.") from error
+    raise PdembedError(f"{path} exists and is not {kind}, so it was kept. Choose another name.")
 
 
 def unwritable(path: Path, error: OSError, remedy: str) -> PdembedError:

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 
 from pdembed import corpora
 from pdembed.audio import mel_filters
-from pdembed.audio.decode import decode
+from pdembed.audio.decode import Part, decode
+from pdembed.corpora.segments import parts_of
 from pdembed.errors import PdembedError
 from pdembed.saving import replacing
 
@@ -89,7 +90,7 @@ def recording_segments(
     meta: pd.DataFrame, route: str, max_segments: int | None, folder: str | PathLike[str] | None
 ) -> Iterator[np.ndarray]:
     """Yield each row's segments, from memory, else from ``folder``, else from its audio."""
-    for path, audio_id in zip(meta["path"].tolist(), meta["audio_id"].tolist(), strict=True):
+    for path, audio_id, part in zip(meta["path"], meta["audio_id"], parts_of(meta), strict=True):
         if not str(audio_id).isalnum():
             raise PdembedError(f"{path} has the audio_id {audio_id!r}, which extract never gives.")
         name = f"{audio_id}-{WINDOW_MS[route]}ms-v{_FORMAT}.npy"
@@ -99,7 +100,7 @@ def recording_segments(
             segments = _read(file) if file else None
             if segments is None:
                 # A file holds every segment, so that it serves any cap.
-                segments = _compute(path, audio_id, route, None if file else max_segments)
+                segments = _compute(path, part, audio_id, route, None if file else max_segments)
                 if file:
                     with replacing(file, "Choose another segment_folder.") as stream:
                         np.save(stream, segments)
@@ -142,16 +143,18 @@ def _central(rows: np.ndarray, count: int | None) -> np.ndarray:
     return rows[max(0, (len(rows) - count) // 2) :][:count] if count else rows
 
 
-def _compute(path: str, audio_id: str, route: str, max_segments: int | None) -> np.ndarray:
+def _compute(
+    path: str, part: Part, audio_id: str, route: str, max_segments: int | None
+) -> np.ndarray:
     remedy = "The networks read the audio itself: run extract on the corpus where it lies now."
     try:
         (file,) = corpora.locate([path])
-        audio = decode(file, RATE)
+        audio = decode(file, RATE, part)
     except PdembedError as error:
         raise PdembedError(f"{path}: {error}. {remedy}") from error
     if audio.audio_id != audio_id:
         raise PdembedError(f"{path} has changed since it was embedded. {remedy}")
-    return mel_segments(audio.samples, window_ms=WINDOW_MS[route], max_segments=max_segments)
+    return mel_segments(audio.samples[:], window_ms=WINDOW_MS[route], max_segments=max_segments)
 
 
 def _read(file: Path) -> np.ndarray | None:

@@ -15,13 +15,16 @@ from pdembed.audio.recipe import ClipRecipe
 from pdembed.backbone.identity import BackboneIdentity
 from pdembed.cache import access
 from pdembed.cache.columns import RawTable, user_name
-from pdembed.cache.store import CacheStore
+from pdembed.cache.store import CacheStore, read_prints
+from pdembed.corpora.left_out import SKIPPED_COLUMNS
 from pdembed.embeddings import Embeddings
-from pdembed.embeddings.tables import CORE_COLUMNS, SKIPPED_COLUMNS
+from pdembed.embeddings.copies import linked_ids
+from pdembed.embeddings.tables import CORE_COLUMNS
 from pdembed.embeddings.vectors import Vectors
 from pdembed.errors import CacheError, listing
 
 FILE_COLUMNS = ("_file_hash", "_file_stamp")
+FORMER_NAMES = "_former_names"
 VECTOR_FACTS = (
     "clip_start",
     "clip_end",
@@ -32,7 +35,13 @@ VECTOR_FACTS = (
     "source_level",
     "audio_id",
     "precision",
+    "speech_duration",
+    "source_missing",
+    "sound",
+    "recording_id",
 )
+# Format 1 lacks these, and format 2 leaves out a column that has no value.
+_LATER_COLUMNS = (*VECTOR_FACTS[-4:], "copy_of", "reason")
 
 
 def _no_rows(*columns: str) -> pd.DataFrame:
@@ -81,7 +90,12 @@ class Contents:
         )
     )
     skipped: pd.DataFrame = field(default_factory=lambda: _no_rows(*SKIPPED_COLUMNS))
-    vectors: pd.DataFrame = field(default_factory=lambda: _no_rows("key", "layers", *VECTOR_FACTS))
+    vectors: pd.DataFrame = field(
+        default_factory=lambda: _no_rows("key", "layers", *VECTOR_FACTS, "copy_of", "reason")
+    )
+
+    #: The vectors whose ``recording_id`` is not yet in the file.
+    relinked: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     @classmethod
     def read(cls, path: Path, without: Collection[str] = ()) -> "Contents":
@@ -98,22 +112,62 @@ class Contents:
 
         with access.decoding(path):
             rows, skipped = stacked(raw.rows, CORE_COLUMNS), stacked(raw.skipped, SKIPPED_COLUMNS)
-            return cls(path, raw.backbone, raw.recipes, rows, skipped, raw.vectors.decode())
+            vectors = raw.vectors.decode()
+            vectors = vectors.assign(**{n: np.nan for n in _LATER_COLUMNS if n not in vectors})
+            if len(rows) and not np.isin(rows["_vector"], np.arange(len(vectors))).all():
+                raise IndexError("A row points to no vector.")
+        contents = cls(path, raw.backbone, raw.recipes, rows, skipped, vectors)
+        contents.link_copies()
+        return contents
+
+    def link_copies(self) -> None:
+        """Give a ``recording_id`` to the vectors that have a print and lack one, in memory."""
+        vectors = self.vectors
+        new = (
+            vectors["sound"].notna() & vectors["recording_id"].isna() & vectors["copy_of"].isna()
+        ).to_numpy()
+        if not new.any():
+            return
+        prints = np.concatenate(
+            [
+                access.read(self.path, partial(read_prints, rows=rows))
+                for rows in np.array_split(np.arange(len(vectors)), len(vectors) // 65536 + 1)
+            ]
+        )
+        had = vectors["recording_id"].astype(object)
+        ids = linked_ids(
+            np.asarray(had.fillna(vectors["audio_id"]).fillna(""), object), prints, new
+        )
+        changed = new | (had.notna() & (had != ids)).to_numpy()
+        self.vectors = vectors.assign(recording_id=had.mask(changed, ids).infer_objects())
+        self.relinked = np.union1d(self.relinked, np.flatnonzero(changed))
 
     def embeddings(self, rows: pd.DataFrame, skipped: pd.DataFrame) -> Embeddings:
         """Join rows to their vectors' facts, and to the matrices."""
-        assert self.backbone is not None
         vector = rows["_vector"].to_numpy()
-        meta = rows.drop(columns=[*FILE_COLUMNS, "_vector"], errors="ignore").reset_index(drop=True)
+        meta = rows.drop(
+            columns=[*FILE_COLUMNS, FORMER_NAMES, "_vector"], errors="ignore"
+        ).reset_index(drop=True)
         facts = self.vectors[list(VECTOR_FACTS)].take(vector).reset_index(drop=True)
-        keys, layers = self.vectors["key"].to_numpy(), self.vectors["layers"].to_numpy()
+        if facts["recording_id"].isna().any():
+            facts["recording_id"] = (
+                facts["recording_id"].astype(object).fillna(facts["audio_id"]).infer_objects()
+            )
+        # A column of the user's from format 1 may have a name that format 2 took.
+        meta = meta.rename(columns={name: f"manifest_{name}" for name in VECTOR_FACTS})
         return Embeddings(
             pd.concat([meta, facts], axis=1),
-            Vectors.of(CacheStore(self.path, self.backbone, keys, layers), vector),
+            Vectors.of(self.store(), vector),
             self.backbone,
             {corpus: self.recipes[corpus] for corpus in meta["corpus"].unique()},
             skipped[list(SKIPPED_COLUMNS)].reset_index(drop=True),
         )
+
+    def store(self) -> CacheStore:
+        """Open the matrices."""
+        assert self.backbone is not None
+        keys, layers = (self.vectors[name].to_numpy(np.int64) for name in ("key", "layers"))
+        return CacheStore(self.path, self.backbone, keys, layers)
 
     def audio_ids(self) -> pd.Series:
         """Identify the sound of each row."""

@@ -5,11 +5,15 @@ file's end, where no reader looks; saves the pages that it must overwrite to a j
 file; and only then overwrites them. Whoever finds a journal reads the file through it.
 """
 
+import errno
 import io
 import os
 import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
@@ -19,6 +23,23 @@ MAGIC = b"pdembed cache\n\0\0"
 TOKEN = slice(len(MAGIC), len(MAGIC) + 16)  # Random, and new with each commit.
 
 
+#: How file systems such as SMB shares say that they lack a feature.
+UNSUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
+BUSY_SECONDS = 5.0
+
+Result = TypeVar("Result")
+
+
+def patiently(action: Callable[[], Result]) -> Result:
+    """Try again for a while: Windows neither deletes nor replaces a file that a reader has open."""
+    deadline = time.monotonic() + BUSY_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(0.01)
+    return action()
+
+
 def beside(path: Path, suffix: str) -> Path:
     """Name a helper file of this cache."""
     return path.with_name(f"{path.name}.{suffix}")
@@ -26,11 +47,14 @@ def beside(path: Path, suffix: str) -> Path:
 
 def replace_durably(source: Path, destination: Path) -> None:
     """Rename a file so that the new name survives a power cut."""
-    source.replace(destination)
+    patiently(lambda: source.replace(destination))
     if os.name == "posix":
         folder = os.open(destination.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
+        except OSError as error:
+            if error.errno not in UNSUPPORTED:
+                raise
         finally:
             os.close(folder)
 
@@ -134,8 +158,13 @@ class FileView(io.RawIOBase):
         """Finish a commit that was cut short. The caller holds the lock."""
         if self._pages:
             self._overwrite_pages()
-        for leftover in ("journal", "journal-draft"):
-            beside(self.path, leftover).unlink(missing_ok=True)
+        self._drop_journal()
+        beside(self.path, "journal-draft").unlink(missing_ok=True)
+
+    def _drop_journal(self) -> None:
+        # One that has to stay does no harm: it says what the file already holds.
+        with suppress(PermissionError):
+            patiently(lambda: beside(self.path, "journal").unlink(missing_ok=True))
 
     def _part_on_disk(self, length: int) -> int:
         return min(length, max(self._size_on_disk - self._position, 0))
@@ -154,7 +183,8 @@ class FileView(io.RawIOBase):
 
     def _read_journal(self) -> None:
         try:
-            with np.load(beside(self.path, "journal"), allow_pickle=False) as journal:
+            file = patiently(lambda: beside(self.path, "journal").open("rb"))
+            with file, np.load(file, allow_pickle=False) as journal:
                 numbers, size = journal["numbers"].tolist(), int(journal["size"])
                 pages = dict(zip(numbers, map(bytearray, journal["pages"]), strict=True))
                 tokens = (journal["previous"].tobytes(), bytes(pages[0][TOKEN]))
@@ -171,7 +201,7 @@ class FileView(io.RawIOBase):
                 _write_at(file, start, self._pages[number][: max(self._size - start, 0)])
             file.truncate(self._size)
             os.fsync(file.fileno())
-        beside(self.path, "journal").unlink()
+        self._drop_journal()
 
 
 def _write_at(file: IO[bytes], offset: int, data: bytearray) -> None:

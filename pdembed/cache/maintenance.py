@@ -3,8 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from types import EllipsisType
 from typing import Any
 
@@ -14,14 +12,18 @@ import pandas as pd
 
 from pdembed.cache import access
 from pdembed.cache.columns import hdf5_name
-from pdembed.cache.contents import Contents
-from pdembed.cache.store import matrix_names, read_rows
-from pdembed.cache.writer import AudioOwners, Writer
-from pdembed.embeddings.speakers import VISIT, hash_rows, speaker_names
+from pdembed.cache.contents import FORMER_NAMES, Contents
+from pdembed.cache.reconcile import match_rows, reconcile
+from pdembed.cache.rewrite import write_anew
+from pdembed.cache.writer import AudioOwners
+from pdembed.corpora.cells import cell_text
+from pdembed.embeddings.namesakes import refuse_namesakes
+from pdembed.embeddings.speakers import speaker_names
 from pdembed.embeddings.tables import matching_rows
 from pdembed.errors import CacheError, listing
+from pdembed.options import as_list
 
-_VECTORS_PER_COMMIT = 1024
+_NO_TWINS = pd.DataFrame({"kept": [], "other": []}, dtype=int)
 
 
 def remove(
@@ -32,8 +34,8 @@ def remove(
 ) -> pd.DataFrame:
     """Erase speakers or a corpus from a cache's bytes: ``remove(cache, speaker="007")``.
 
-    The file is written anew without their rows, skipped files and vectors, earlier versions
-    included. A copy of one of their recordings that is filed under another speaker goes too.
+    The file is written anew without their rows, skipped files, vectors and measures, earlier
+    versions and former ids included. A copy of one of their recordings that is filed under another speaker goes too.
 
     Parameters
     ----------
@@ -41,6 +43,7 @@ def remove(
     corpus : str, optional
         Alone, the corpus to erase; with ``speaker``, the corpus that they belong to.
     speaker : str or list of str, optional
+        Their ids now or before they were renamed, in any letter case.
 
     Returns
     -------
@@ -58,34 +61,57 @@ def remove(
         access.require_writable(path)
         named = ["corpus", "speaker", "path"]
         files = pd.concat([contents.rows[named], contents.skipped[named]], ignore_index=True)
+        if "speaker" in wanted:
+            wanted["speaker"] = _current_ids(as_list(speaker), files, contents.rows, corpus)
         gone = matching_rows(files, wanted)
         if not gone.any():
             raise CacheError(f"{path} holds no file with {listing(wanted.items())}.")
-        if corpus is None and (files[gone].groupby("speaker")["corpus"].nunique() > 1).any():
+        ids = [cell_text(name).casefold() for name in files["speaker"][gone]]
+        if corpus is None and (files["corpus"][gone].groupby(ids).nunique() > 1).any():
             raise CacheError(
                 f"Several corpora have such a speaker: {listing(speaker_names(files[gone]))}. "
                 "Say which with corpus=."
             )
         row_gone, skipped_gone = np.split(gone, [len(contents.rows)])
-        audio = contents.audio_ids()
-        row_gone |= audio.isin(audio[row_gone]).to_numpy()  # A view, so `gone` grows with it.
-        kept = replace(
-            contents, rows=contents.rows[~row_gone], skipped=contents.skipped[~skipped_gone]
+        sounds = (
+            contents.vectors["recording_id"].astype(object).fillna(contents.vectors["audio_id"])
         )
-        _write_anew(path, [kept])
+        sounds = sounds.iloc[contents.rows["_vector"]]
+        row_gone |= sounds.isin(sounds[row_gone]).to_numpy()  # A view, so `gone` grows with it.
+        kept = replace(contents, skipped=contents.skipped[~skipped_gone])
+        write_anew(path, [kept], contents.rows[~row_gone], _NO_TWINS)
     return files[gone].reset_index(drop=True)
+
+
+def _current_ids(
+    asked: list[Any], files: pd.DataFrame, rows: pd.DataFrame, corpus: str | None
+) -> list[Any]:
+    """Find the stored ids that these stand for. One that is in use means its present holder."""
+    files, rows = (own[own["corpus"] == corpus] if corpus else own for own in (files, rows))
+    present: dict[str, list[str]] = {}
+    former: dict[str, list[str]] = {}
+    for name in files["speaker"].dropna().unique():
+        present.setdefault(name.casefold(), []).append(name)
+    renamed = rows.reindex(columns=["speaker", FORMER_NAMES]).dropna().drop_duplicates()
+    for name, earlier in renamed.to_numpy():
+        for each in earlier.split("\n"):
+            former.setdefault(each.casefold(), []).append(name)
+    known = former | present
+    ids = [name for own in asked for name in known.get(cell_text(own).casefold(), [own])]
+    return [name for name in ids if not pd.isna(name)]
 
 
 def merge(caches: Sequence[str | os.PathLike[str]], into: str | os.PathLike[str]) -> None:
     """Add the clips of other caches to ``into``, which is made if it does not exist.
 
-    A recording that several caches hold is kept once, as the last of them has it.
+    A recording that several caches hold is kept once, with every value, layer, copy and measure that
+    any of them has. Where they differ in one of your own columns, the last one's stands.
 
     Raises
     ------
     CacheError
         If the caches differ in backbone or in a corpus's recipe, contradict each other on a
-        label, or hold one recording in two corpora. ``into`` is then left as it was.
+        speaker, or hold one recording in two corpora. ``into`` is then left as it was.
     """
     path = access.cache_path(into)
     named = [caches] if isinstance(caches, str | os.PathLike) else caches
@@ -102,13 +128,43 @@ def merge(caches: Sequence[str | os.PathLike[str]], into: str | os.PathLike[str]
                 earlier.refuse_other_backbone(part.backbone)
                 earlier.refuse_other_recipes(part.recipes)
             owners.claim(part.rows, part.audio_ids())
-        _refuse_two_labels(pd.concat([part.rows[[*VISIT, "label"]] for part in parts]))
-        later = np.empty(0, np.uint64)
-        for part in reversed(parts):
-            with_audio = part.rows.assign(audio_id=part.audio_ids())
-            recordings = hash_rows(with_audio, [*VISIT, "task", "audio_id"])
-            part.rows, later = part.rows[~np.isin(recordings, later)], np.append(later, recordings)
-        _write_anew(path, parts)
+        rows, twins = _joined(parts)
+        refuse_namesakes(rows)
+        write_anew(path, parts, rows, twins)
+
+
+def _joined(parts: Sequence[Contents]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return every recording's row, and the pairs of vectors that are of one clip."""
+    tables, twins, first = [], [_NO_TWINS], 0
+    for part in parts:
+        tables.append(
+            part.rows.assign(_sound=part.audio_ids(), _vector=part.rows["_vector"] + first)
+        )
+        first += len(part.vectors)
+    checked = np.concatenate([part.vectors["sound"].notna() for part in parts])
+    rows = tables[0]
+    for new in tables[1:]:
+        matches = match_rows(new, rows, corrects=False)
+        result = reconcile(new, rows, matches, corrects=False)
+        now = result.rows[matches >= 0].set_axis(matches[matches >= 0])
+        before, given = rows.loc[now.index], new[matches >= 0].set_axis(now.index)
+        # A vector was cut as a vowel or not, so the one that goes with the task stays.
+        suits = [(own["task"] == "vowel") == (now["task"] == "vowel") for own in (before, given)]
+        stays = suits[0] & (~suits[1] | (checked[before["_vector"]] >= checked[given["_vector"]]))
+        for name in ("_vector", "path", "_file_hash", "_file_stamp"):
+            now[name] = before[name].where(stays, given[name])
+        other = given["_vector"].where(stays, before["_vector"])
+        twins.append(pd.DataFrame({"kept": now["_vector"], "other": other})[suits[0] & suits[1]])
+        changed = pd.concat([now, result.others])
+        rows = pd.concat([rows.drop(index=changed.index), changed]).sort_index()
+        rows = pd.concat([rows, result.rows[matches < 0]], ignore_index=True)
+    pairs = pd.concat(twins, ignore_index=True)
+    successor = pairs.drop_duplicates("other").set_index("other")["kept"]
+    while (
+        passed := pairs["kept"].isin(successor.index) & ~pairs["kept"].isin(rows["_vector"])
+    ).any():
+        pairs.loc[passed, "kept"] = successor.loc[pairs["kept"][passed]].to_numpy()
+    return rows, pairs
 
 
 def rename_corpus(cache: str | os.PathLike[str], old: str, new: str) -> None:
@@ -127,47 +183,3 @@ def rename_corpus(cache: str | os.PathLike[str], old: str, new: str) -> None:
             return True
 
         access.change(path, rename)
-
-
-def _refuse_two_labels(rows: pd.DataFrame) -> None:
-    torn = rows.groupby(hash_rows(rows, VISIT))["label"].transform("nunique") > 1
-    if torn.any():
-        raise CacheError(
-            f"The caches give different labels to {listing(speaker_names(rows[torn]))}. Correct "
-            "the labels with extract or, if they are different people, rename one corpus."
-        )
-
-
-def _write_anew(path: Path, parts: Sequence[Contents]) -> None:
-    """Replace a cache by one with just these rows and the vectors that they point to."""
-    backbone = parts[0].backbone
-    assert backbone is not None
-    recipes = {corpus: recipe for part in parts for corpus, recipe in part.recipes.items()}
-    skipped = pd.concat([part.skipped for part in parts]).drop_duplicates(["corpus", "path"])
-    corpora = {corpus for part in parts for corpus in part.rows["corpus"].unique()}
-    with access.replacement(path) as draft:
-        kept = corpora | set(skipped["corpus"]) if corpora else set()
-        writer = Writer(draft, backbone, {name: recipes[name] for name in recipes if name in kept})
-        stored = 0
-        for part in parts:
-            for start in range(0, len(part.rows), _VECTORS_PER_COMMIT):
-                rows = part.rows[start : start + _VECTORS_PER_COMMIT]
-                vectors = part.vectors.iloc[rows["_vector"]]
-                matrices = access.read(part.path, partial(_matrices_of, vectors=vectors))
-                numbers = stored + np.arange(len(rows))
-                writer.store(rows.assign(_vector=numbers, _position=-1), vectors, matrices)
-                stored += len(rows)
-        writer.store_corpora(skipped)
-
-
-def _matrices_of(file: h5py.File, vectors: pd.DataFrame) -> dict[str, np.ndarray]:
-    rows = vectors.index.to_numpy()
-    keys = file["vectors/key"]
-    if rows.max() >= len(keys) or (read_rows(keys, rows) != vectors["key"]).any():
-        raise CacheError("A cache was rewritten while it was being merged. Merge again.")
-    matrices = {}
-    for name in matrix_names(np.bitwise_or.reduce(vectors["layers"].to_numpy())):
-        written = rows < len(file[name])
-        matrices[name] = np.full((len(rows), file[name].shape[1]), np.nan, np.float32)
-        matrices[name][written] = read_rows(file[name], rows[written])
-    return matrices

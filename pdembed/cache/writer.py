@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 import h5py
@@ -14,7 +15,7 @@ from pdembed.audio.recipe import ClipRecipe
 from pdembed.backbone.identity import BackboneIdentity
 from pdembed.cache import access
 from pdembed.cache.columns import RawTable, hdf5_name, table_length, write_rows
-from pdembed.cache.store import append_matrices
+from pdembed.cache.store import write_matrix
 from pdembed.errors import CacheError, listing
 
 
@@ -28,51 +29,71 @@ class Writer:
 
     def store(
         self,
-        rows: pd.DataFrame,
+        rows: pd.DataFrame | None,
         vectors: pd.DataFrame | None = None,
         matrices: Mapping[str, np.ndarray] | None = None,
+        places: np.ndarray | None = None,
     ) -> None:
-        """Append vectors, and put each row at its ``_position`` in its corpus, or last for -1."""
-
-        def write(file: h5py.File) -> bool:
-            changed = False
-            if vectors is not None:
-                if "backbone" not in file:
-                    file.create_group("backbone").attrs.update(asdict(self.backbone))
-                    file.create_group("vectors", track_order=True)
-                    file.attrs["created_by"] = f"pdembed {__version__}"
-                append_matrices(file, table_length(file["vectors"]), matrices or {})
-                changed = write_rows(file["vectors"], vectors)
-            for corpus, own in rows.groupby("corpus", sort=False):
-                table = self._corpus_group(file, str(corpus))["rows"]
-                positions = own["_position"].to_numpy()
-                changed |= write_rows(table, own.drop(columns=["corpus", "_position"]), positions)
-            return changed
-
+        """Commit what `write` writes."""
+        write = partial(self.write, rows=rows, vectors=vectors, matrices=matrices, places=places)
         if access.exists(self.path):
             access.change(self.path, write)
         else:
             with access.replacement(self.path) as draft:
                 access.change(draft, write)
 
+    def write(
+        self,
+        file: h5py.File,
+        rows: pd.DataFrame | None,
+        vectors: pd.DataFrame | None = None,
+        matrices: Mapping[str, np.ndarray] | None = None,
+        places: np.ndarray | None = None,
+    ) -> bool:
+        """Put each row at its ``_position`` in its corpus, or last for -1.
+
+        Vectors are appended or, given their ``places``, amended. The matrices line up with the
+        first of them.
+        """
+        changed = False
+        if vectors is not None:
+            if "backbone" not in file:
+                file.create_group("backbone").attrs.update(asdict(self.backbone))
+                file.create_group("vectors", track_order=True)
+                file.attrs["created_by"] = f"pdembed {__version__}"
+            at = (
+                table_length(file["vectors"]) + np.arange(len(vectors))
+                if places is None
+                else places
+            )
+            for name, values in (matrices or {}).items():
+                write_matrix(file, name, at[: len(values)], values)
+            changed = write_rows(file["vectors"], vectors, places)
+        for corpus, own in () if rows is None else rows.groupby("corpus", sort=False):
+            table = self._corpus_group(file, str(corpus))["rows"]
+            positions = own["_position"].to_numpy()
+            own = own.drop(columns=["corpus", "_position", "_sound"], errors="ignore")
+            changed |= write_rows(table, own, positions)
+        return changed
+
     def store_corpora(self, skipped: pd.DataFrame) -> None:
+        """Commit what `write_corpora` writes."""
+        access.change(self.path, partial(self.write_corpora, skipped=skipped))
+
+    def write_corpora(self, file: h5py.File, skipped: pd.DataFrame) -> bool:
         """Replace the skipped files and the recipes (whose cap may change) of its corpora."""
-
-        def write(file: h5py.File) -> bool:
-            changed = False
-            for corpus in self.recipes:
-                own = skipped[skipped["corpus"] == corpus].drop(columns="corpus")
-                group = self._corpus_group(file, corpus)
-                if group.attrs["recipe"] != self._recipe_text(corpus):
-                    group.attrs["recipe"], changed = self._recipe_text(corpus), True
-                stored = RawTable(group["skipped"]).decode().reindex(columns=own.columns)
-                if _as_set(stored) != _as_set(own):
-                    del group["skipped"]
-                    write_rows(group.create_group("skipped", track_order=True), own)
-                    changed = True
-            return changed
-
-        access.change(self.path, write)
+        changed = False
+        for corpus, recipe in self.recipes.items():
+            own = skipped[skipped["corpus"] == corpus].drop(columns="corpus")
+            group = self._corpus_group(file, corpus)
+            if ClipRecipe.from_dict(json.loads(group.attrs["recipe"])) != recipe:
+                group.attrs["recipe"], changed = self._recipe_text(corpus), True
+            stored = RawTable(group["skipped"]).decode().reindex(columns=own.columns)
+            if _as_set(stored) != _as_set(own):
+                del group["skipped"]
+                write_rows(group.create_group("skipped", track_order=True), own)
+                changed = True
+        return changed
 
     def _recipe_text(self, corpus: str) -> str:
         return json.dumps(self.recipes[corpus].to_dict())

@@ -3,29 +3,32 @@
 import html
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, NoReturn
+from functools import cached_property
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 
 from pdembed import corpora
+from pdembed.audio import Clip, ClipRecipe, make_clip
 from pdembed.backbone.identity import STATS, BackboneIdentity
+from pdembed.corpora.left_out import LeftOut
+from pdembed.corpora.segments import parts_of
 from pdembed.embeddings import speakers, splits, tables
-from pdembed.embeddings.vectors import Vectors, array_vectors, layer_name
+from pdembed.embeddings.copies import linked_ids
+from pdembed.embeddings.people import People
+from pdembed.embeddings.readonly import ReadOnlyTable, refuse_edit
+from pdembed.embeddings.vectors import AUDIO_FEATURES, PRINT, Vectors, array_vectors, layer_name
 from pdembed.errors import PdembedError, listing
 from pdembed.options import check_choice
-
-if TYPE_CHECKING:
-    from pdembed.audio import ClipRecipe
-
-AUDIO_FEATURES = ("mfcc", "pause_spectrum")
 
 
 @dataclass(eq=False, repr=False)
 class Embeddings:
     """Clips with their pooled vectors, from `extract`, `load` or `Embeddings.from_arrays`.
 
-    Subsets and sums share the vectors, and a layer is read only when it is asked for.
+    Subsets and sums share the vectors, and a layer is read only when it is asked for. Nothing
+    changes in place: every method returns new `Embeddings`.
 
     Attributes
     ----------
@@ -40,16 +43,32 @@ class Embeddings:
         Each corpus's `ClipRecipe`.
     parts_speakers : bool
         Whether row numbers cut through a speaker's clips to make this subset. No head fits on it.
+    feature_names : tuple of str or None
+        The name of each column, for features that have names.
     """
 
     meta: pd.DataFrame
     vectors: Vectors
     backbone: BackboneIdentity | None = None
-    recipes: Mapping[str, "ClipRecipe"] = field(default_factory=dict)
-    skipped: pd.DataFrame = field(
-        default_factory=lambda: pd.DataFrame(columns=list(tables.SKIPPED_COLUMNS))
-    )
+    recipes: Mapping[str, ClipRecipe] = field(default_factory=dict)
+    skipped: pd.DataFrame = field(default_factory=LeftOut().table)
     parts_speakers: bool = False
+    feature_names: tuple[str, ...] | None = None
+    #: Where `with_features` replaced the vectors: those that `extract` made.
+    embedded: Vectors | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.meta) != len(self.vectors.rows) or not self.meta.index.equals(
+            pd.RangeIndex(len(self.meta))
+        ):
+            refuse_edit()
+        if not isinstance(self.meta, ReadOnlyTable):
+            vars(self)["meta"] = ReadOnlyTable(self.meta)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self):
+            refuse_edit()
+        super().__setattr__(name, value)
 
     @classmethod
     def from_arrays(cls, X: Any, meta: Any, *, std: Any = None) -> "Embeddings":
@@ -58,19 +77,29 @@ class Embeddings:
         Parameters
         ----------
         X : array of shape (n, dim) or (n, n_layers, dim)
-            Finite features. Layers are numbered from 0.
+            Finite features. Layers are numbered from 0. A DataFrame's columns keep their names, and
+            may have gaps.
         meta : DataFrame
             A row per row of ``X``, with a ``speaker`` column, and any of a manifest's others.
         std : array shaped like ``X``, optional
             Standard deviations to go with the means in ``X``.
         """
-        meta = pd.DataFrame(meta).reset_index(drop=True)
+        meta, named = pd.DataFrame(meta), isinstance(X, pd.DataFrame)
+        if named and X.index.is_unique and X.index.sort_values().equals(meta.index.sort_values()):
+            X = X.reindex(meta.index)
+        meta = meta.reset_index(drop=True)
         tables.require_columns(meta, ["speaker"], "meta")
         meta = corpora.normalise_meta(meta)
         absent = dict.fromkeys(tables.CORE_COLUMNS, np.nan) | {"corpus": "arrays", "task": "other"}
         meta = meta.assign(**{name: value for name, value in absent.items() if name not in meta})
         meta = meta[list(dict.fromkeys([*tables.CORE_COLUMNS, *meta.columns]))]
-        return cls(meta, array_vectors({"mean": X, "std": std}, len(meta)))
+        vectors = array_vectors({"mean": X, "std": std}, len(meta), gaps=named)
+        return cls(meta, vectors, feature_names=_names_of(X))
+
+    @cached_property
+    def people(self) -> People:
+        """Each row's speaker, visit, recording and corpus, as numbers."""
+        return People.of(self.meta)
 
     @property
     def y(self) -> np.ndarray:
@@ -82,9 +111,9 @@ class Embeddings:
     def groups(self) -> np.ndarray:
         """A number per row for scikit-learn's ``groups=``: one per speaker, in any subset.
 
-        Speakers who hold the same recording share a number, so that no split parts them.
+        Speakers who hold copies of one recording share a number, so that no split parts them.
         """
-        return speakers.linked_speakers(self.meta)
+        return self.people.groups.copy()
 
     @property
     def layers(self) -> tuple[int, ...]:
@@ -129,12 +158,34 @@ class Embeddings:
     def audio_features(self, name: str) -> np.ndarray | None:
         """Return each clip's ``"mfcc"`` statistics or ``"pause_spectrum"``; None for arrays."""
         check_choice("name", name, AUDIO_FEATURES)
-        return self.vectors.read(name) if name in self.vectors.names() else None
+        return self.of_audio(name)
+
+    def of_audio(self, name: str) -> np.ndarray | None:
+        """Return a matrix that `extract` made from the audio, if every row has one."""
+        vectors = self.embedded or self.vectors
+        return vectors.read(name) if name in vectors.names() else None
 
     def with_features(self, X: Any) -> "Embeddings":
-        """Return the same clips with other ``(n, dim)`` features, such as a baseline's."""
-        vectors = array_vectors({"mean": X}, len(self))
-        return replace(self, meta=self.meta.copy(), vectors=vectors, backbone=None)
+        """Return the same clips with other features, such as a baseline's.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n, dim)
+            NaN is a gap, which a head fills from its training speakers. A DataFrame's columns
+            keep their names, and its index numbers the rows.
+        """
+        X = tables.in_row_order(X, len(self), "the features")
+        vectors, embedded = (
+            array_vectors({"mean": X}, len(self), gaps=True),
+            self.embedded or self.vectors,
+        )
+        return self.over(vectors, backbone=None, feature_names=_names_of(X), embedded=embedded)
+
+    def over(self, vectors: Vectors, **changes: Any) -> "Embeddings":
+        """Return the same rows over other vectors."""
+        other = replace(self, vectors=vectors, **changes)
+        vars(other)["people"] = self.people
+        return other
 
     def clip(self, i: int) -> np.ndarray:
         """Cut row ``i``'s clip again from its source: the 16 kHz waveform that was embedded.
@@ -144,20 +195,23 @@ class Embeddings:
         PdembedError
             If the file has gone or changed.
         """
-        from pdembed.audio import make_clip
+        return self.cut(i).waveform
 
+    def cut(self, i: int) -> Clip:
+        """Cut row ``i`` again, with its source, its stretches of speech and its ``windows()``."""
         row = self.meta.iloc[i]
         if row["corpus"] not in self.recipes:
             raise PdembedError(f"Row {i} was wrapped from an array, so it has no audio.")
         remedy = "Run extract on the corpus where it lies now."
         try:
-            (file,) = corpora.locate([row["path"]])
-            clip = make_clip(file, self.recipes[row["corpus"]], vowel=row["task"] == "vowel")
+            (file,), (part,) = corpora.locate([row["path"]]), parts_of(self.meta.iloc[[i]])
+            recipe = self.recipes[row["corpus"]]
+            clip = make_clip(file, recipe, vowel=row["task"] == "vowel", part=part)
         except PdembedError as error:
             raise PdembedError(f"{row['path']}: {error}. {remedy}") from error
-        if clip.audio_id != row["audio_id"]:
+        if clip.source.audio_id != row["audio_id"]:
             raise PdembedError(f"{row['path']} has changed since it was embedded. {remedy}")
-        return clip.waveform
+        return clip
 
     def select(self, **columns: Any) -> "Embeddings":
         """Keep the rows that match every column: ``select(task="vowel", corpus=["a", "b"])``.
@@ -184,8 +238,15 @@ class Embeddings:
         return replace(self, meta=tables.joined(self.meta, corpora.normalise_meta(table), keys))
 
     def assign(self, **columns: Any) -> "Embeddings":
-        """Add or replace columns of ``meta``, as ``DataFrame.assign`` does."""
-        return replace(self, meta=self.meta.assign(**columns))
+        """Add or replace columns of ``meta``, as ``DataFrame.assign`` does.
+
+        Labels, sexes, ages, tasks and splits are read and checked as a manifest's are.
+        """
+        meta = tables.assigned(self.meta, columns)
+        renamed = pd.DataFrame({"new": meta["corpus"], "old": self.meta["corpus"]})
+        names = renamed.drop_duplicates().to_numpy() if "corpus" in columns else ()
+        recipes = {new: self.recipes[old] for new, old in names if old in self.recipes}
+        return replace(self, meta=meta, recipes={**self.recipes, **recipes})
 
     def split(
         self, fractions: Sequence[float] | None = None, random_state: int | None = 1337
@@ -209,7 +270,7 @@ class Embeddings:
             If a ``split`` column puts a speaker in two parts.
         """
         usual = {corpus: recipe.split_fractions for corpus, recipe in self.recipes.items()}
-        parts = splits.assign_parts(self.meta, fractions, usual, random_state)
+        parts = splits.assign_parts(self.meta, self.groups, fractions, usual, random_state)
         n_parts = len(splits.PARTS if fractions is None else fractions)
         return tuple(self[parts == part] for part in range(n_parts))
 
@@ -224,6 +285,8 @@ class Embeddings:
     def __getitem__(self, rows: Any) -> "Embeddings":
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
             rows = rows[0]  # How scikit-learn indexes anything that has a shape.
+        if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
+            rows = tables.in_row_order(rows, len(self), "the mask").fillna(False).to_numpy(bool)
         key = np.arange(len(self))[rows] if isinstance(rows, slice) else np.atleast_1d(rows)
         if key.size and (key.dtype.kind not in "biu" or isinstance(rows, tuple) or key.ndim > 1):
             raise PdembedError(
@@ -240,17 +303,22 @@ class Embeddings:
         if key.dtype.kind != "b" and not parts_speakers:
             groups = self.groups
             parts_speakers = bool(np.isin(np.delete(groups, positions), groups[positions]).any())
-        return replace(
+        subset = replace(
             self,
             meta=self.meta.take(positions).reset_index(drop=True),
             vectors=self.vectors.take(positions),
             parts_speakers=parts_speakers,
+            embedded=self.embedded and self.embedded.take(positions),
         )
+        if "people" in vars(self):
+            vars(subset)["people"] = self.people.take(positions)
+        return subset
 
     def __add__(self, other: "Embeddings") -> "Embeddings":
         if not isinstance(other, Embeddings):
             return NotImplemented
-        if self.backbone != other.backbone or self.shape[1] != other.shape[1]:
+        kinds = [(own.backbone, own.shape[1], own.feature_names) for own in (self, other)]
+        if kinds[0] != kinds[1]:
             raise PdembedError(
                 f"Embeddings from {self._origin()} and from {other._origin()} cannot be added. "
                 "Extract both with one backbone."
@@ -265,14 +333,26 @@ class Embeddings:
         skipped = self.skipped if len(self.skipped) else other.skipped
         if len(other.skipped) and skipped is not other.skipped:
             skipped = pd.concat([skipped, other.skipped]).drop_duplicates(ignore_index=True)
-        return Embeddings(
+        total = Embeddings(
             pd.concat([self.meta, other.meta], ignore_index=True),
             self.vectors + other.vectors,
             self.backbone,
             {**self.recipes, **other.recipes},
             skipped,
             self.parts_speakers or other.parts_speakers,
+            self.feature_names,
+            self.embedded + other.embedded if self.embedded and other.embedded else None,
         )
+        return total._relinked(len(self))
+
+    def _relinked(self, start: int) -> "Embeddings":
+        """Link the rows from ``start`` on to their near copies in other caches."""
+        one_store = len((self.embedded or self.vectors).stores) == 1
+        if one_store or "recording_id" not in self.meta or (prints := self.of_audio(PRINT)) is None:
+            return self
+        ids = np.asarray(self.meta["recording_id"], object)
+        ids = linked_ids(ids, prints, np.arange(len(self)) >= start)
+        return replace(self, meta=self.meta.assign(recording_id=ids))
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise PdembedError(
@@ -288,6 +368,10 @@ class Embeddings:
         return f"<p>{html.escape(self._title())}</p>{self._counts().to_html()}"
 
     def _title(self) -> str:
+        if self.feature_names:
+            return (
+                f"Embeddings: {len(self):,} clips with the features {listing(self.feature_names)}"
+            )
         layers = self.layers
         unbroken = len(layers) > 2 and layers[-1] - layers[0] == len(layers) - 1
         named = f"{layers[0]}-{layers[-1]}" if unbroken else listing(layers, 50)
@@ -320,3 +404,7 @@ class Embeddings:
                 f"Both sides of the sum hold the same {shared.sum():,} clips, of "
                 f"{listing(speakers.speaker_names(other.meta[shared]))}. Exclude them from one."
             )
+
+
+def _names_of(X: Any) -> tuple[str, ...] | None:
+    return tuple(map(str, X.columns)) if isinstance(X, pd.DataFrame) else None

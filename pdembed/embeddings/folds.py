@@ -43,7 +43,7 @@ class SpeakerKFold(BaseCrossValidator):
         """Yield the training rows and the test rows of each fold."""
         check_count("n_splits", self.n_splits, 2)
         if isinstance(X, Embeddings):
-            groups, corpus = X.groups, pd.factorize(X.meta["corpus"], sort=True)[0]
+            groups, corpus = X.groups, X.people.corpus
             y = X.y if y is None else y
         elif groups is None:
             raise PdembedError(
@@ -53,17 +53,23 @@ class SpeakerKFold(BaseCrossValidator):
         else:
             corpus = np.zeros(len(groups), int)
         labels = np.zeros(len(groups)) if y is None else pd.factorize(np.ravel(y), sort=True)[0]
-        speaker, classes = shuffled_speakers(np.asarray(groups), labels, self.random_state)
-        if self.n_splits > len(classes):
-            raise PdembedError(
-                f"n_splits={self.n_splits} must lie between 2 and the number of speakers, "
-                f"{len(classes)}."
-            )
-        corpus_of_speaker = np.zeros(len(classes), int)
-        np.maximum.at(corpus_of_speaker, speaker, corpus)
-        fold_of_speaker = np.empty(len(classes), int)
-        dealt = np.lexsort((classes, corpus_of_speaker))
-        fold_of_speaker[dealt] = np.arange(len(dealt)) % self.n_splits
-        folds = fold_of_speaker[speaker]
+        folds = deal(np.asarray(groups), labels, corpus, self.n_splits, self.random_state)
         for fold in range(self.n_splits):
             yield np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+
+
+def deal(
+    groups: np.ndarray, labels: np.ndarray, corpus: np.ndarray, n_folds: int, seed: int | None
+) -> np.ndarray:
+    """Give each row a fold, dealing the speakers of each corpus and class round in turn."""
+    speaker, classes = shuffled_speakers(groups, labels, seed)
+    if n_folds > len(classes):
+        raise PdembedError(
+            f"n_splits={n_folds} must lie between 2 and the number of speakers, {len(classes)}."
+        )
+    corpus_of_speaker = np.zeros(len(classes), int)
+    np.maximum.at(corpus_of_speaker, speaker, corpus)
+    fold_of_speaker = np.empty(len(classes), int)
+    dealt = np.lexsort((classes, corpus_of_speaker))
+    fold_of_speaker[dealt] = np.arange(len(dealt)) % n_folds
+    return fold_of_speaker[speaker]

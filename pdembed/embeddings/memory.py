@@ -34,12 +34,14 @@ class RowMemory:
     def read(self, key: Hashable, rows: np.ndarray, fetch: Fetch) -> np.ndarray:
         """Return a copy of these rows of one matrix, fetching those that are not kept."""
         with self._lock:
-            kept = self._kept.pop(key, None) or self._make_room(fetch(rows[:0]).shape[1])
+            kept = self._kept.pop(key, None) or self._make_room(fetch(rows[:0]))
             self._kept[key] = kept  # Last, as the most recently used.
             missing = np.unique(rows[kept.slots[rows] < 0])
             end = kept.used + len(missing)
             if end > len(kept.matrix):
-                return _filled(np.empty((len(rows), kept.matrix.shape[1]), np.float32), rows, fetch)
+                return _filled(
+                    np.empty((len(rows), kept.matrix.shape[1]), kept.matrix.dtype), rows, fetch
+                )
             if len(missing):
                 room = kept.matrix[kept.used : end]
                 while self.n_bytes + room.nbytes > self._most_bytes:
@@ -48,10 +50,11 @@ class RowMemory:
                 kept.slots[missing], kept.used = np.arange(kept.used, end), end
             return kept.matrix.take(kept.slots[rows], axis=0)
 
-    def _make_room(self, width: int) -> _Kept:
+    def _make_room(self, like: np.ndarray) -> _Kept:
+        width = like.shape[1]
         capacity = min(self._n_rows, self._most_bytes // (4 * width))
         # The system commits this memory only as it is filled.
-        return _Kept(np.full(self._n_rows, -1, np.int32), np.empty((capacity, width), np.float32))
+        return _Kept(np.full(self._n_rows, -1, np.int32), np.empty((capacity, width), like.dtype))
 
 
 def _filled(out: np.ndarray, rows: np.ndarray, fetch: Fetch) -> np.ndarray:

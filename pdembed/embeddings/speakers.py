@@ -34,26 +34,22 @@ def hash_rows(meta: pd.DataFrame, columns: Sequence[str]) -> np.ndarray:
     return np.array([_hash(row) for row in zip(*texts, strict=True)], np.uint64)[codes]
 
 
-def linked_speakers(meta: pd.DataFrame) -> np.ndarray:
-    """Give each row its speaker's hash, or the least hash of speakers who share a recording."""
-    speakers = hash_rows(meta, SPEAKER)
-    if "audio_id" not in meta:
-        return speakers
-    audio, distinct = pd.factorize(np.asarray(meta["audio_id"], dtype=object))
-    known = audio >= 0
-    if len(distinct) == known.sum():
-        return speakers
-
+def least_of_linked(members: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """Give each row the least of the members that shared links join to its own."""
+    link, distinct = pd.factorize(links)
+    one_member = np.empty(len(distinct), members.dtype)
+    one_member[link] = members
+    if (one_member[link] == members).all():
+        return members
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    hashes, speaker = np.unique(speakers, return_inverse=True)
-    size = len(hashes) + len(distinct)
-    edges = (np.ones(known.sum()), (speaker[known], len(hashes) + audio[known]))
-    component = connected_components(coo_array(edges, shape=(size, size)), directed=False)[1]
-    least = np.full(size, np.iinfo(np.uint64).max, np.uint64)
-    np.minimum.at(least, component[: len(hashes)], hashes)
-    return least[component[speaker]]
+    values, member = np.unique(members, return_inverse=True)
+    size = len(values) + len(distinct)
+    edges = coo_array((np.ones(len(link)), (member, len(values) + link)), shape=(size, size))
+    component = connected_components(edges, directed=False)[1][: len(values)]
+    _, first, own = np.unique(component, return_index=True, return_inverse=True)
+    return values[first[own]][member]
 
 
 def shuffled_speakers(

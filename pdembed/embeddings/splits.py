@@ -7,7 +7,6 @@ import pandas as pd
 
 from pdembed.embeddings.speakers import (
     hash_rows,
-    linked_speakers,
     shuffled_speakers,
     speaker_names,
 )
@@ -19,6 +18,7 @@ DEFAULT_FRACTIONS = (0.7, 0.15, 0.15)
 
 def assign_parts(
     meta: pd.DataFrame,
+    groups: np.ndarray,
     fractions: Sequence[float] | None,
     usual_fractions: Mapping[str, Sequence[float]],
     random_state: int | None,
@@ -35,7 +35,6 @@ def assign_parts(
             f"such as {DEFAULT_FRACTIONS}."
         )
     parts = np.zeros(len(meta), int)
-    groups = linked_speakers(meta)
     for corpus, rows in meta.groupby("corpus").indices.items():
         own = meta.iloc[rows]
         if fractions is None and "split" in own and own["split"].notna().any():

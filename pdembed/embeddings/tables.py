@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pdembed.audio.listening import NO_VOICE
+from pdembed.corpora import normalise_meta
 from pdembed.embeddings.speakers import SPEAKER
 from pdembed.errors import PdembedError, listing
 from pdembed.options import as_list
 
 CORE_COLUMNS = ("corpus", "speaker", "visit", "task", "item", "sex", "age", "label", "path")
-SKIPPED_COLUMNS = ("path", "reason", "corpus", "speaker", "task", "label")
+_CHECKED = ("corpus", "speaker", "visit", "task", "item", "sex", "age", "label")
 
 
 def require_columns(table: pd.DataFrame, columns: Sequence[str], name: str = "The data") -> None:
@@ -38,6 +40,44 @@ def matching_rows(meta: pd.DataFrame, wanted: Mapping[str, Any]) -> np.ndarray:
             )
         matches &= np.isin(codes, [valid.get(value, -1) for value in values])
     return matches
+
+
+def in_row_order(values: Any, n_rows: int, name: str) -> Any:
+    """Put a Series or DataFrame into the order of the rows that its index numbers."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    rows = pd.RangeIndex(n_rows)
+    if len(values) == n_rows and not values.index.equals(rows):
+        if not values.index.is_unique or not values.index.isin(rows).all():
+            raise PdembedError(
+                f"The index of {name} does not number these {n_rows:,} rows, so its order is "
+                "unknown. Make it from the .meta of the same Embeddings, or pass .to_numpy()."
+            )
+        return values.reindex(rows)
+    return values
+
+
+def assigned(meta: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """Add or replace columns, and check their values as a manifest's are."""
+    for name, values in columns.items():
+        values = values(meta) if callable(values) else values
+        if isinstance(values, pd.Series) and not values.index.isin(meta.index).all():
+            raise PdembedError(
+                f"The index of {name} does not number these {len(meta):,} rows. Make it from the "
+                ".meta of the same Embeddings, or use join."
+            )
+        try:
+            meta = meta.assign(**{name: values})
+        except ValueError as error:
+            raise PdembedError(f"{name} needs one value, or one for each row: {error}.") from error
+    return checked(meta) if set(columns) & {*_CHECKED, "split"} else meta
+
+
+def checked(meta: pd.DataFrame) -> pd.DataFrame:
+    """Give the columns that pdembed reads one spelling, and refuse contradictions."""
+    # A split is read alone: `Embeddings.split` names a speaker who is in two parts.
+    parts = (normalise_meta(meta.filter(names)) for names in (_CHECKED, ["split"]))
+    return meta.assign(**{str(name): values for part in parts for name, values in part.items()})
 
 
 def joined(meta: pd.DataFrame, table: pd.DataFrame, on: list[str]) -> pd.DataFrame:
@@ -77,12 +117,17 @@ def joined(meta: pd.DataFrame, table: pd.DataFrame, on: list[str]) -> pd.DataFra
                 )
             new = old.where(old.notna(), new)
         result[column] = new
-    return result
+    return checked(result)
 
 
 def _keys(table: pd.DataFrame, on: list[str]) -> str:
     rows = table[on].drop_duplicates().itertuples(index=False)
     return listing("/".join(map(str, row)) for row in rows)
+
+
+def no_voice(meta: pd.DataFrame) -> np.ndarray:
+    """Mark the clips that hold a tone or noise."""
+    return meta["sound"].isin(NO_VOICE).to_numpy() if "sound" in meta else np.zeros(len(meta), bool)
 
 
 def summarise(meta: pd.DataFrame, skipped: pd.DataFrame) -> pd.DataFrame:
@@ -98,6 +143,7 @@ def summarise(meta: pd.DataFrame, skipped: pd.DataFrame) -> pd.DataFrame:
         "male": people[people["sex"] == "M"],
         "clips": meta,
         "vowel_clips": meta.loc[meta["task"] == "vowel", ["corpus"]],
+        "no_voice_clips": meta.loc[no_voice(meta), ["corpus"]],
         "skipped_patient_files": skipped[skipped["label"] == 1],
         "skipped_control_files": skipped[skipped["label"] == 0],
         "skipped_unlabelled_files": skipped[skipped["label"].isna()],

@@ -14,6 +14,11 @@ def layer_name(layer: int, stat: str) -> str:
     return f"{stat}/{layer}"
 
 
+#: Matrices that come from the audio itself, beside the backbone's.
+AUDIO_FEATURES = ("mfcc", "pause_spectrum")
+PRINT = "print"
+
+
 class Store(Protocol):
     """Named matrices whose rows line up."""
 
@@ -26,6 +31,9 @@ class Store(Protocol):
 
     def read(self, name: str, rows: np.ndarray) -> np.ndarray:
         """Return a copy of these rows of one matrix."""
+
+    def copies(self, condition: str, rows: np.ndarray) -> "tuple[Store, np.ndarray]":
+        """Find these rows' degraded copies: their store, and their rows there or -1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +51,9 @@ class ArrayStore:
 
     def read(self, name: str, rows: np.ndarray) -> np.ndarray:
         return self.matrices[name][rows]
+
+    def copies(self, condition: str, rows: np.ndarray) -> tuple[Store, np.ndarray]:
+        return self, np.full(len(rows), -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,14 +79,22 @@ class Vectors:
         )
 
     def names(self) -> set[str]:
-        return set.intersection(*(store.names(self.rows[own]) for store, own in self._parts()))
+        return set.intersection(*(store.names(self.rows[own]) for store, own in self.parts()))
 
     def read(self, name: str) -> np.ndarray:
         return self.gather(lambda store, rows: store.read(name, rows))
 
+    def copies(self, condition: str) -> tuple["Vectors", np.ndarray]:
+        """Return the copies in one condition of the rows that have one, and those rows' mask."""
+        stores, rows = list(self.stores), np.full(len(self.rows), -1)
+        for number, store in enumerate(self.stores):
+            own = self.store_of == number
+            stores[number], rows[own] = store.copies(condition, self.rows[own])
+        return Vectors(tuple(stores), self.store_of, rows).take(rows >= 0), rows >= 0
+
     def gather(self, read: Callable[[Store, np.ndarray], np.ndarray]) -> np.ndarray:
         """Read each store's rows, and put them in the data set's order."""
-        parts = [(own, read(store, self.rows[own])) for store, own in self._parts()]
+        parts = [(own, read(store, self.rows[own])) for store, own in self.parts()]
         first = parts[0][1]
         if len(parts) == 1:
             return first
@@ -84,18 +103,22 @@ class Vectors:
             joined[own] = part
         return joined
 
-    def _parts(self) -> list[tuple[Store, np.ndarray]]:
+    def parts(self) -> list[tuple[Store, np.ndarray]]:
+        """List the stores, each with the mask of its rows."""
         parts = [(store, self.store_of == number) for number, store in enumerate(self.stores)]
         return [part for part in parts if part[1].any()] or parts[:1]
 
 
-def array_vectors(by_stat: Mapping[str, Any], n_rows: int) -> Vectors:
+def array_vectors(by_stat: Mapping[str, Any], n_rows: int, *, gaps: bool = False) -> Vectors:
     """Check and copy a user's features, ``(n, dim)`` or ``(n, layers, dim)`` for each stat."""
     matrices = {}
     for stat, given in by_stat.items():
         if given is None:
             continue
-        array = np.array(given, dtype=np.float32)
+        try:
+            array = np.array(given, dtype=np.float32)
+        except (TypeError, ValueError) as error:
+            raise PdembedError(f"The features must be numbers: {error}.") from error
         if (
             array.ndim not in (2, 3)
             or len(array) != n_rows
@@ -106,7 +129,8 @@ def array_vectors(by_stat: Mapping[str, Any], n_rows: int) -> Vectors:
                 "a row for each row of meta."
             )
         layers = array[:, None] if array.ndim == 2 else array
-        if len(bad := np.flatnonzero(~np.isfinite(layers).all(axis=(1, 2)))):
+        wrong = np.isinf(layers) if gaps else ~np.isfinite(layers)
+        if len(bad := np.flatnonzero(wrong.any(axis=(1, 2)))):
             raise PdembedError(
                 f"The features of rows {listing(bad)} hold NaN or infinity. Drop or fill them."
             )

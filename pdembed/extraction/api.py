@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
@@ -10,14 +11,19 @@ import pandas as pd
 
 from pdembed import corpora
 from pdembed.audio import ClipRecipe
+from pdembed.audio.conditions import Augmentation
 from pdembed.backbone.checkpoint import checkpoint_of, chosen_layers, find_checkpoint
-from pdembed.backbone.identity import DEFAULT_BACKBONE
+from pdembed.backbone.identity import DEFAULT_BACKBONE, early_layers
 from pdembed.cache import access
 from pdembed.cache.contents import VECTOR_FACTS, Contents
+from pdembed.corpora.left_out import LeftOut
 from pdembed.embeddings import Embeddings
 from pdembed.errors import PdembedError, listing
+from pdembed.extraction.copies import with_copies
 from pdembed.extraction.engine import Engine
+from pdembed.extraction.outcome import closing_count
 from pdembed.extraction.update import Update
+from pdembed.options import check_count
 
 
 def extract(
@@ -30,6 +36,8 @@ def extract(
     precision: str = "auto",
     device: str = "auto",
     recipe: ClipRecipe | Mapping[str, ClipRecipe] | None = None,
+    whole: bool | None = None,
+    augment: int = 0,
     client: Any = None,
     progress: bool = True,
     **reading: Any,
@@ -49,7 +57,7 @@ def extract(
     corpus : str, optional
         The corpus's name, as for `read_corpus`.
     backbone : str or path, optional
-        A Wav2Vec2, HuBERT or WavLM checkpoint: its name on huggingface.co, or its folder. By
+        A Wav2Vec2, HuBERT, WavLM or Whisper checkpoint: its name on huggingface.co, or its folder. By
         default the cache's own or, for a new cache, ``facebook/wav2vec2-base-960h``.
     layers : "all", int or list of int
         The layers to store. The backbone stops after the highest.
@@ -59,13 +67,17 @@ def extract(
     device : {"auto", "cpu", "cuda", "cuda:N"}
     recipe : ClipRecipe or mapping of corpus name to ClipRecipe, optional
         Clip settings in place of each corpus's own.
+    whole : bool, optional
+        Embed all of each recording's speech, and not one clip. By default, as the cache has it.
+    augment : int
+        Also store this many degraded copies of each clip, for ``HeadClassifier(robust=True)``.
     client : dask.distributed.Client, optional
         Decode and embed on this cluster's workers. This process remains the only writer.
     progress : bool
         Show a bar and a closing count on standard error.
     **reading
-        `read_corpus`'s other options: ``columns``, ``labels``, ``sex``, ``sheet``, ``speaker``
-        and ``task``.
+        `read_corpus`'s other options: ``columns``, ``labels``, ``sex``, ``sheet``, ``speaker``,
+        ``task``, ``channel``, ``participants``, ``diagnoses`` and ``other_people``.
 
     Returns
     -------
@@ -81,11 +93,17 @@ def extract(
         If the cache cannot be written, or holds another backbone, other clip settings for one of
         these corpora, or the same recordings in another corpus.
     """
-    table = _without_fact_columns(corpora.read_corpus(source, corpus=corpus, **reading))
+    check_count("augment", augment, 0)
+    table = corpora.read_corpus(source, corpus=corpus, **reading)
+    left_out = table.attrs.pop("skipped", LeftOut()).table()
+    table = _without_fact_columns(table)
     recipes = _recipes_of(table, recipe)
     path = access.cache_path(cache)
     with access.locked(path):
         contents = Contents.read(path) if access.exists(path) else Contents(path)
+        for name, own in recipes.items():
+            as_stored = own.whole or contents.recipes.get(name, own).whole
+            recipes[name] = replace(own, whole=as_stored if whole is None else whole)
         contents.refuse_other_recipes(recipes)
         stored = contents.backbone
         if stored and (backbone is None or (stored.revision and backbone == stored.name)):
@@ -98,9 +116,13 @@ def extract(
             contents.refuse_other_backbone(identity)
         wanted = chosen_layers(layers, identity.n_layers)
         update = Update(table, recipes, contents, identity, wanted, engine)
-        data = update.run()
+        data = update.run(left_out)
+    if augment:
+        copies = [Augmentation(number) for number in range(augment)]
+        options = {"precision": precision, "device": device, "client": client, "progress": progress}
+        data = with_copies(data, copies, early_layers(wanted, identity.n_layers), **options)
     if progress:
-        print(update.outcome(), file=sys.stderr)
+        print(closing_count(data, update.n_embedded, update.n_capped), file=sys.stderr)
     return data
 
 

@@ -1,22 +1,38 @@
 """Running jobs, on this computer's threads or on a Dask cluster, with results in order."""
 
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pdembed.backbone.checkpoint import Checkpoint
+from pdembed.errors import CacheError
 from pdembed.extraction import cluster
-from pdembed.extraction.jobs import JOB_SECONDS, Batch, Request, into_jobs, run_job
+from pdembed.extraction.jobs import (
+    JOB_SECONDS,
+    Batch,
+    Request,
+    by_file,
+    clips_of,
+    into_jobs,
+    run_job,
+)
 from pdembed.options import check_choice, check_device
 from pdembed.progress import progress_bar
 
 if TYPE_CHECKING:
     from pdembed.backbone.runner import Backbone
 
+# What a killed run can lose, and what a fast one holds in memory.
+COMMIT_SECONDS = 5.0
+COMMIT_CLIPS = 1024
+
 Batches = Generator[Batch, None, None]
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -42,10 +58,15 @@ class Engine:
     def embed(self, requests: Sequence[Request], layers: Sequence[int]) -> Batches:
         """Yield what becomes of the requests, in their order."""
         unusable = Batch()
-        for request in requests:
-            if not isinstance(reason := request.cut(), str):
+        for own in by_file(requests):
+            reasons = {}
+            for request, clip in clips_of(own):
+                if not isinstance(clip, str):
+                    break
+                reasons[request.row] = clip
+            if len(reasons) < len(own):
                 break
-            unusable.reasons[request.row] = reason
+            unusable.reasons |= reasons
         yield unusable
         if not (requests := requests[len(unusable.reasons) :]):
             return
@@ -84,10 +105,53 @@ def _run_in_threads(requests: Sequence[Request], backbone: "Backbone") -> Batche
     """Let each thread decode and embed its own job, which overlaps the two and never waits."""
     from pdembed.backbone.hardware import job_threads
 
-    with job_threads(backbone.device, len(requests)) as (pool, threads):
+    seconds = sum(request.likely_seconds for request in requests)
+    n_jobs = max(len(requests), round(seconds / JOB_SECONDS["cpu"]))
+    # The second pool takes the batches of a long recording, which would else keep to one thread.
+    with job_threads(backbone.device, n_jobs) as (pool, helpers, threads):
         jobs = into_jobs(requests, JOB_SECONDS[backbone.device.type], threads)
-        futures = (pool.submit(run_job, job, backbone) for job in jobs)
+        futures = (pool.submit(run_job, job, backbone, helpers.submit, threads) for job in jobs)
         yield from _in_order(futures, lambda: 3 * threads)
+
+
+def on_threads(
+    work: Callable[[list[Request]], Result], requests: Sequence[Request]
+) -> list[Result]:
+    """Do some work that needs no backbone on each file's requests."""
+    if not requests:
+        return []
+    from joblib import cpu_count
+
+    with ThreadPoolExecutor(min(cpu_count(), 8)) as threads:
+        return list(threads.map(work, by_file(requests)))
+
+
+def cut_only(requests: Sequence[Request]) -> Batch:
+    """Cut the requests' clips for their facts, without embedding them."""
+    return Batch.joined(on_threads(partial(run_job, backbone=None), requests))
+
+
+def commit_as_they_come(
+    batches: Batches, commit: Callable[[Batch], None], check: Callable[[Batch], None]
+) -> None:
+    """Check each batch, and commit them every few seconds, and also when interrupted."""
+    waiting: list[Batch] = []
+    committed = time.monotonic()
+    try:
+        with closing(batches):
+            for batch in batches:
+                check(batch)
+                waiting.append(batch)
+                due = time.monotonic() - committed >= COMMIT_SECONDS
+                if due or sum(len(each.rows) for each in waiting) >= COMMIT_CLIPS:
+                    ready, waiting, committed = waiting, [], time.monotonic()
+                    commit(Batch.joined(ready))
+    except CacheError:
+        raise
+    except BaseException:
+        commit(Batch.joined(waiting))
+        raise
+    commit(Batch.joined(waiting))
 
 
 def _in_order(futures: Iterator[Any], ahead: Callable[[], int]) -> Batches:

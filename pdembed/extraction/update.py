@@ -1,8 +1,6 @@
 """Bringing a locked cache up to date with one table of recordings."""
 
-import time
 from collections.abc import Callable
-from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -10,25 +8,34 @@ import pandas as pd
 from pdembed import corpora
 from pdembed.audio import ClipRecipe
 from pdembed.backbone.identity import BackboneIdentity
-from pdembed.cache import access
+from pdembed.cache import access, reconcile
 from pdembed.cache.contents import FILE_COLUMNS, VECTOR_FACTS, Contents
 from pdembed.cache.store import find_keys, layer_bits, layers_in
 from pdembed.cache.writer import AudioOwners, Writer
+from pdembed.corpora.left_out import SKIPPED_COLUMNS
+from pdembed.corpora.segments import PART_COLUMNS
+from pdembed.corpora.table import UNNAMED_TASK
 from pdembed.embeddings import Embeddings
+from pdembed.embeddings.namesakes import refuse_namesakes
 from pdembed.embeddings.speakers import hash_rows
-from pdembed.embeddings.tables import SKIPPED_COLUMNS
-from pdembed.errors import CacheError, PdembedError, listing
-from pdembed.extraction import files, matching
-from pdembed.extraction.engine import Engine
+from pdembed.embeddings.vectors import PRINT
+from pdembed.errors import PdembedError, listing
+from pdembed.extraction import files
+from pdembed.extraction.engine import Engine, commit_as_they_come, cut_only
 from pdembed.extraction.jobs import Batch, requests_for
+from pdembed.extraction.tasks import heard_as_vowels
 
-# What a killed run can lose, and what a fast one holds in memory.
-COMMIT_SECONDS = 5.0
-COMMIT_CLIPS = 1024
+_THE_CUT = ["audio_id", "clip_start", "clip_end", "clip_duration"]
 
 
 class Update:
-    """One run of `extract`."""
+    """One run of `extract`.
+
+    Attributes
+    ----------
+    n_embedded, n_capped : int
+        After `run`: the rows that were embedded, and those past their speaker's cap.
+    """
 
     def __init__(
         self,
@@ -43,21 +50,26 @@ class Update:
         self._recipes, self._contents, self._engine = recipes, contents, engine
         self._layers = layer_bits(layers)
         self._writer = Writer(contents.path, backbone, recipes)
+        self._writable = access.is_writable(contents.path)
         contents.backbone, contents.recipes = backbone, contents.recipes | recipes
-        self._stored = contents.rows[contents.rows["corpus"].isin(recipes)].reset_index(drop=True)
+        ours = contents.rows["corpus"].isin(recipes)
+        self._stored = contents.rows[ours].reset_index(drop=True)
         self._stored["_position"] = self._stored.groupby("corpus").cumcount()
+        self._stored["_sound"] = self._stored["_file_hash"]
+        refuse_namesakes(pd.concat([contents.rows[~ours], table]), set(recipes))
         self._matches = np.full(len(table), -1)
         self._vector = np.full(len(table), -1)
         self._reasons: dict[int, str] = {}
-        self._new_vectors: list[pd.DataFrame] = []
-        self._n_vectors = self._n_vectors_before = len(contents.vectors)
         self._owners = AudioOwners()
         self._owners.claim(contents.rows, contents.rows["_file_hash"])
         self._owners.claim(contents.rows, contents.audio_ids())
+        self.n_embedded = self.n_capped = 0
 
-    def run(self) -> Embeddings:
+    def run(self, left_out: pd.DataFrame) -> Embeddings:
         """Embed and store what is lacking, and return the table's usable rows."""
         within_cap = self._cap()
+        # Past the cap, a row is not embedded, but may still correct a stored one.
+        self._fingerprint(np.flatnonzero(self._table["path"].isin(self._stored["path"])))
         # A second round replaces the files that the first had to skip, and so on.
         while len(rows := np.flatnonzero(within_cap() & (self._vector < 0))):
             self._take(rows)
@@ -67,26 +79,17 @@ class Update:
         if not usable.any():
             causes = listing(skipped["path"] + ": " + skipped["reason"], 3)
             raise PdembedError(f"None of the {len(skipped):,} files is usable. {causes}.")
-        self._store_rows_without_a_clip()
-        self._store_skipped(skipped[list(SKIPPED_COLUMNS)])
-        vectors = [table for table in (self._contents.vectors, *self._new_vectors) if len(table)]
-        self._contents.vectors = pd.concat(vectors, ignore_index=True)
+        self.n_capped = len(usable) - usable.sum() - len(skipped)
+        skipped = skipped[[*SKIPPED_COLUMNS, "_file_hash"]]
+        skipped = pd.concat([skipped, left_out], ignore_index=True) if len(left_out) else skipped
+        self._contents.link_copies()
+        if self._writable:
+            self._store_rows_without_a_clip()
+            self._store_skipped(skipped)
+            if len(places := self._contents.relinked):
+                links = self._contents.vectors[["recording_id"]].iloc[places]
+                self._writer.store(None, links, places=places)
         return self._contents.embeddings(self._table.assign(_vector=self._vector)[usable], skipped)
-
-    def outcome(self) -> str:
-        """Say in a line what became of the table's files."""
-        labels = self._table["label"].iloc[list(self._reasons)]
-        by_class = {"patients'": labels == 1, "controls'": labels == 0, "unlabelled": labels.isna()}
-        classes = ", ".join(f"{own.sum():,} {name}" for name, own in by_class.items() if own.any())
-        embedded = (self._vector >= self._n_vectors_before).sum()
-        counts = {
-            "embedded": embedded,
-            "already in the cache": (self._vector >= 0).sum() - embedded,
-            f"skipped ({classes})": len(labels),
-            "past their speaker's cap on clips": (self._vector < 0).sum() - len(labels),
-        }
-        parts = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        return f"{len(self._table):,} files: {parts}."
 
     def _cap(self) -> Callable[[], np.ndarray]:
         """Make the function that marks each group's first rows that have not been skipped."""
@@ -100,30 +103,37 @@ class Update:
 
         return within_cap
 
+    def _fingerprint(self, rows: np.ndarray) -> None:
+        if len(rows := rows[self._table["_file_stamp"].to_numpy()[rows] == 0]):
+            prints = files.fingerprints(self._table.iloc[rows], self._stored)
+            for column in FILE_COLUMNS:
+                self._table.loc[rows, column] = prints[column]
+
     def _take(self, rows: np.ndarray) -> None:
-        table, vectors = self._table, self._contents.vectors
-        prints = files.fingerprints(table.iloc[rows], self._stored)
-        for column in FILE_COLUMNS:
-            table.loc[rows, column] = prints[column]
+        table = self._table
+        self._fingerprint(rows)
         # A vector is never stored without the hash of its file, even if that has just arrived.
-        unread = (prints["_file_hash"] == "").to_numpy()
-        for request in requests_for(table.iloc[rows[unread]], self._recipes):
-            reason = request.cut()
-            self._reasons[request.row] = reason if isinstance(reason, str) else "still being copied"
+        unread = (table["_file_hash"].iloc[rows] == "").to_numpy()
+        why = cut_only(requests_for(table.iloc[rows[unread]], self._recipes)).reasons
+        self._reasons |= {row: why.get(row, "still being copied") for row in rows[unread].tolist()}
         if not len(rows := rows[~unread]):
             return
         self._refuse_files_of_other_corpora(table.iloc[rows])
-        self._matches = matching.match_rows(table, self._stored, self._matches)
-        corrected = matching.corrected_rows(table, self._stored, self._matches)
-
+        self._settle_tasks(rows)
+        new = table.assign(_sound=table["_file_hash"])
+        settled = np.where(self._vector >= 0, self._matches, -1)
+        self._matches = reconcile.match_rows(new, self._stored, corrects=True, settled=settled)
+        self._reconciled = reconcile.reconcile(new, self._stored, self._matches, corrects=True)
         keys = pd.Series(files.vector_keys(table.iloc[rows], self._recipes), index=rows)
+        vectors = self._contents.vectors
         suits = vectors["layers"].to_numpy() & self._layers == self._layers
         if self._engine.precision == "float32":
             suits &= (vectors["precision"] == "float32").to_numpy()
         self._vector[rows] = find_keys(vectors["key"].to_numpy(), suits, keys.to_numpy())
+        self._check_format_1(rows[self._vector[rows] >= 0])
         self._store_rows(rows[self._vector[rows] >= 0])
-        if len(corrected):
-            self._writer.store(corrected)
+        if len(self._reconciled.others):
+            self._writer.store(self._reconciled.others)
         if len(lacking := keys[self._vector[rows] < 0]):
             # A vector that replaces another keeps all of its layers.
             had = vectors.loc[vectors["key"].isin(lacking), "layers"].to_numpy()
@@ -132,56 +142,82 @@ class Update:
     def _refuse_files_of_other_corpora(self, rows: pd.DataFrame) -> None:
         # Two corpora may well hold the same empty file.
         twice = rows[rows.groupby("_file_hash")["corpus"].transform("nunique") > 1]
-        requests = requests_for(twice, self._recipes)
-        unusable = [request.row for request in requests if isinstance(request.cut(), str)]
-        rows = rows.drop(index=unusable)
+        rows = rows.drop(index=list(cut_only(requests_for(twice, self._recipes)).reasons))
         self._owners.claim(rows, rows["_file_hash"])
 
-    def _embed(self, keys: pd.Series, layers: int) -> None:
-        waiting: list[Batch] = []
-        committed = time.monotonic()
-        requests = requests_for(self._table.loc[keys.index], self._recipes)
-        batches = self._engine.embed(requests, layers_in(layers))
-        try:
-            with closing(batches):
-                for batch in batches:
-                    self._reasons |= batch.reasons
-                    if len(batch.reasons) < len(keys):
-                        access.require_writable(self._contents.path)
-                    audio = pd.Series([facts["audio_id"] for facts in batch.facts])
-                    self._owners.claim(self._table.iloc[batch.rows], audio)
-                    waiting.append(batch)
-                    due = time.monotonic() - committed >= COMMIT_SECONDS
-                    if due or sum(len(each.rows) for each in waiting) >= COMMIT_CLIPS:
-                        ready, waiting, committed = waiting, [], time.monotonic()
-                        self._commit(Batch.joined(ready), keys, layers)
-        except CacheError:
-            raise
-        except BaseException:
-            self._commit(Batch.joined(waiting), keys, layers)
-            raise
-        self._commit(Batch.joined(waiting), keys, layers)
-
-    def _commit(self, batch: Batch, keys: pd.Series, layers: int) -> None:
-        if not batch.rows:
+    def _settle_tasks(self, rows: np.ndarray) -> None:
+        """Give a row without a task the one that is stored for its sound, or else listen to it."""
+        table, stored = self._table, self._stored
+        if (unsaid := table.iloc[rows].query("task == @UNNAMED_TASK")).empty:
             return
-        vectors = pd.DataFrame(batch.facts, columns=list(VECTOR_FACTS))
-        vectors = vectors.assign(key=keys.loc[batch.rows].to_numpy(), layers=layers)
-        self._vector[batch.rows] = self._n_vectors + np.arange(len(vectors))
-        self._writer.store(self._rows_to_store(np.array(batch.rows)), vectors, batch.matrices)
-        self._new_vectors.append(vectors)
-        self._n_vectors += len(vectors)
+        heard = self._contents.vectors["sound"].notna().to_numpy()[stored["_vector"]]
+        known = stored[heard | (stored["task"] != UNNAMED_TASK)].drop_duplicates("_file_hash")
+        tasks = unsaid["_file_hash"].map(known.set_index("_file_hash")["task"]).astype(object)
+        tasks.loc[heard_as_vowels(unsaid[tasks.isna()], self._recipes)] = "vowel"
+        table.loc[tasks.dropna().index, "task"] = tasks.dropna()
+
+    def _check_format_1(self, rows: np.ndarray) -> None:
+        """Cut again what format 1 stored: add the facts that it lacks, or have it embedded anew."""
+        vectors = self._contents.vectors
+        rows = rows[vectors["sound"].isna().to_numpy()[self._vector[rows]]]
+        if not len(rows) or not self._writable:
+            return
+        batch = cut_only(requests_for(self._table.iloc[rows], self._recipes))
+        facts = pd.DataFrame(
+            batch.facts, columns=[n for n in VECTOR_FACTS if n not in ("precision", "recording_id")]
+        )
+        places = self._vector[batch.rows]
+        same = (facts[_THE_CUT].to_numpy() == vectors[_THE_CUT].to_numpy()[places]).all(axis=1)
+        self._vector[rows] = -1
+        if same.any():
+            self._vector[np.array(batch.rows)[same]] = places[same]
+            facts, places = facts[same].set_axis(places[same]), places[same]
+            self._writer.store(None, facts, {PRINT: batch.matrices[PRINT][same]}, places)
+            facts = facts[~facts.index.duplicated()].drop(columns=_THE_CUT)
+            self._contents.vectors = vectors.assign(
+                **{
+                    n: own.reindex(vectors.index).astype(object).fillna(vectors[n]).infer_objects()
+                    for n, own in facts.items()
+                }
+            )
+
+    def _embed(self, keys: pd.Series, layers: int) -> None:
+        added = [self._contents.vectors] if len(self._contents.vectors) else []
+
+        def check(batch: Batch) -> None:
+            self._reasons |= batch.reasons
+            if len(batch.reasons) < len(keys):
+                access.require_writable(self._contents.path)
+            audio = pd.Series([facts["audio_id"] for facts in batch.facts])
+            self._owners.claim(self._table.iloc[batch.rows], audio)
+
+        def commit(batch: Batch) -> None:
+            if not batch.rows:
+                return
+            vectors = pd.DataFrame(
+                batch.facts, columns=self._contents.vectors.columns.drop(["key", "layers"])
+            )
+            vectors = vectors.assign(key=keys.loc[batch.rows].to_numpy(), layers=layers)
+            self._vector[batch.rows] = sum(map(len, added)) + np.arange(len(vectors))
+            self._writer.store(self._rows_to_store(np.sort(batch.rows)), vectors, batch.matrices)
+            added.append(vectors)
+            self.n_embedded += len(vectors)
+
+        requests = requests_for(self._table.loc[keys.index], self._recipes)
+        commit_as_they_come(self._engine.embed(requests, layers_in(layers)), commit, check)
+        if added:
+            self._contents.vectors = pd.concat(added, ignore_index=True).infer_objects()
 
     def _rows_to_store(self, rows: np.ndarray) -> pd.DataFrame:
         positions = self._stored["_position"].reindex(self._matches[rows], fill_value=-1)
-        return self._table.iloc[rows].assign(
+        return self._reconciled.rows.iloc[rows].assign(
             _vector=self._vector[rows], _position=positions.to_numpy()
         )
 
     def _store_rows(self, rows: np.ndarray) -> None:
         if len(rows):
             table = self._rows_to_store(rows)
-            if not access.is_writable(self._contents.path):
+            if not self._writable:
                 # A read-only copy can still confirm a corpus that lies somewhere else.
                 table = table.drop(columns=["path", "_file_stamp"])
             self._writer.store(table)
@@ -190,18 +226,27 @@ class Update:
         """Pass corrections on to stored rows whose file is now skipped or past the cap."""
         rows = np.flatnonzero((self._vector < 0) & (self._matches >= 0))
         if len(rows):
-            of_the_clip = [*FILE_COLUMNS, "_vector", "task"]
-            self._writer.store(self._rows_to_store(rows).drop(columns=of_the_clip))
+            of_the_clip = [*FILE_COLUMNS, *PART_COLUMNS, "_vector", "task"]
+            self._writer.store(self._rows_to_store(rows).drop(columns=of_the_clip, errors="ignore"))
 
     def _store_skipped(self, skipped: pd.DataFrame) -> None:
-        def names(rows: pd.DataFrame) -> np.ndarray:
-            named = rows.assign(path=matching.file_names(rows))
-            return hash_rows(named, ["corpus", "speaker", "task", "path"])
-
-        if not access.is_writable(self._contents.path):
-            return
-        earlier = self._contents.skipped
-        earlier = earlier[~earlier["path"].isin(self._table["path"])]
+        """Replace the entries of the files that were tried again, and keep the others."""
+        earlier = self._contents.skipped.reindex(columns=skipped.columns)
         if len(earlier):
-            earlier = earlier[~np.isin(names(earlier), names(self._table))]
-        self._writer.store_corpora(pd.concat([earlier, skipped]) if len(earlier) else skipped)
+            renamed = self._reconciled.renamed
+            names = zip(earlier["corpus"].tolist(), earlier["speaker"].tolist(), strict=True)
+            earlier["speaker"] = [renamed.get(name, name[1]) for name in names]
+            tried = pd.concat([self._table.filter(skipped.columns), skipped])
+            again = np.zeros(len(earlier), bool)
+            for columns in (
+                ["speaker", "path"],
+                ["_file_hash", "path"],
+                ["speaker", "task", "name"],
+            ):
+                old, new = (
+                    hash_rows(own.assign(name=reconcile.file_names(own)), ["corpus", *columns])
+                    for own in (earlier, tried)
+                )
+                again |= np.isin(old, new)
+            skipped = pd.concat([earlier[~again], skipped])
+        self._writer.store_corpora(skipped)

@@ -19,9 +19,9 @@ PATIENCE = 120  # Seconds: only a hang takes so long.
 WRITER = """
 import resource, signal, sys
 import pdembed
-from pdembed.extraction import jobs, update
+from pdembed.extraction import engine, jobs
 
-update.COMMIT_SECONDS, jobs.JOB_SECONDS["cpu"] = 0, 2
+engine.COMMIT_SECONDS, jobs.JOB_SECONDS["cpu"] = 0, 2
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
