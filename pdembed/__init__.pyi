@@ -1,3 +1,5 @@
+from . import conditions as conditions
+from .acoustics import acoustic_features as acoustic_features
 from .adversarial import AdversarialHeadClassifier as AdversarialHeadClassifier
 from .adversarial import SpectrogramClassifier as SpectrogramClassifier
 from .adversarial import kl_divergence as kl_divergence
@@ -8,6 +10,8 @@ from .cache import load as load
 from .cache import merge as merge
 from .cache import remove as remove
 from .cache import rename_corpus as rename_corpus
+from .clips import plot_clip as plot_clip
+from .clips import save_clips as save_clips
 from .corpora import fetch as fetch
 from .corpora import read_corpus as read_corpus
 from .embeddings import Embeddings as Embeddings
@@ -16,17 +20,25 @@ from .embeddings.folds import SpeakerKFold as SpeakerKFold
 from .errors import CacheError as CacheError
 from .errors import LeakError as LeakError
 from .errors import PdembedError as PdembedError
-from .evaluation.comparison import compare as compare
 from .evaluation.fairness import threshold_sweep as threshold_sweep
 from .extraction.api import extract as extract
+from .heads import EstimatorHead as EstimatorHead
 from .heads import HeadClassifier as HeadClassifier
+from .heads import HeadRegressor as HeadRegressor
 from .heads import PaperHeadClassifier as PaperHeadClassifier
 from .heads import load_model as load_model
-from .prediction import predict as predict
-from .studies.adversarial import adversarial_study as adversarial_study
+from .prediction.api import predict as predict
+from .studies.added import added_value as added_value
+from .studies.adversarial.api import adversarial_study as adversarial_study
 from .studies.auditing import audit as audit
+from .studies.cohort import matched_cohort as matched_cohort
+from .studies.explaining import explain as explain
+from .studies.permutation import permutation_test as permutation_test
+from .studies.repeats import reliability as reliability
+from .studies.robustness.api import robustness_study as robustness_study
+from .studies.scoring import compare as compare
 from .studies.scoring import cross_evaluate as cross_evaluate
 from .studies.scoring import evaluate as evaluate
-from .studies.transfer import transfer_study as transfer_study
+from .studies.transfer.api import transfer_study as transfer_study
 
 __version__: str

@@ -27,12 +27,12 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(texts[:most]) + more
 
 
-def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+def import_extra(module: str, extra: str, purpose: str, package: str = "") -> ModuleType:
     """Import an optional dependency, or say in one line how to install it."""
     try:
         return import_module(module)
     except ImportError as error:
         raise PdembedError(
             f"{purpose} needs the '{extra}' extra: run pip install \".[{extra}]\" in pdembed's "
-            f"repository, or pip install {module.partition('.')[0]}."
+            f"repository, or pip install {package or module.partition('.')[0]}."
         ) from error

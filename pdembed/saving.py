@@ -34,7 +34,7 @@ def require_replaceable(
         return
     try:
         if any(
-            isinstance(own, str | os.PathLike) and os.path.exists(own) and path.samefile(own)
+            isinstance(own, str | os.PathLike) and Path(own).exists() and path.samefile(own)
             for own in inputs
         ):
             raise PdembedError(f"{path} is one of the inputs, so it was kept. Choose another name.")

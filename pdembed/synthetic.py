@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from pdembed.options import check_count
-from pdembed.saving import unwritable
+from pdembed.saving import require_replaceable, unwritable
 
 _RATE = 16_000
 _VOWEL_SECONDS, _SYLLABLE_SECONDS, _PAUSE_SECONDS = 1.2, 1.4, 0.3
@@ -88,6 +88,10 @@ def write_corpora(
 
 
 def _write_corpus(root: Path, channel: _Channel, n_speakers: int, rng: np.random.Generator) -> Path:
+    manifest = root / "manifest.csv"
+    require_replaceable(
+        manifest, "a synthetic corpus", lambda start: b"\naudio/s01_a.wav,s01," in start
+    )
     (root / "audio").mkdir(parents=True, exist_ok=True)
     rows = []
     for number in range(n_speakers):
@@ -98,7 +102,6 @@ def _write_corpus(root: Path, channel: _Channel, n_speakers: int, rng: np.random
             path = f"audio/{speaker}_{item}.wav"
             _write_wav(root / path, _recorded(say(voice, rng), channel, rng), channel.rate)
             rows.append([path, speaker, label, task, item, sex, age])
-    manifest = root / "manifest.csv"
     with manifest.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(
             [["path", "speaker", "label", "task", "item", "sex", "age"], *rows]

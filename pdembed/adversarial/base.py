@@ -13,6 +13,7 @@ from sklearn.utils import Tags, TransformerTags
 from pdembed.embeddings import Embeddings
 from pdembed.embeddings.speakers import VISIT, hash_rows
 from pdembed.errors import PdembedError
+from pdembed.evaluation.scored import pooled
 from pdembed.heads import Head, Rows
 from pdembed.heads.rows import ROUTES
 from pdembed.options import check_choice, check_count, check_number, check_random_state
@@ -31,6 +32,8 @@ class AdversarialModel(Head):
 
     #: Whether training departs from the paper's to steady the game; see `training.train`.
     _steadied: ClassVar[bool] = False
+
+    _most_repeats = 3
 
     strength: float
     schedule: str
@@ -92,23 +95,23 @@ class AdversarialModel(Head):
         return self.fit(X, y, **fit_params).transform(X)
 
     def predict_speakers(self, X: Embeddings) -> pd.DataFrame:
-        """Decide for each speaker, or visit, by the joint probability of all their evidence.
+        """Decide for each speaker, or visit.
 
         Returns
         -------
         DataFrame
             ``corpus, speaker, visit``; ``n``, the number of segments (for a head, of clips);
-            ``joint_log_odds``, their sum; ``score``, from their mean, which ranks speakers with
-            unequal ``n`` fairly; and ``predicted``. At a ``threshold_`` of 0.5, that is the class
-            with the higher joint probability.
+            ``joint_log_odds``, their sum; ``score``, from the mean log-odds of the visit's
+            recordings, as everywhere in pdembed; and ``predicted``.
         """
         if not isinstance(X, Embeddings):
             raise PdembedError("A plain array has no speakers. Wrap it in Embeddings.from_arrays.")
         n = self._by_route(self._evidence, X, None)
-        table = X.meta[list(VISIT)].assign(n=n, joint_log_odds=n * self.decision_function(X))
+        log_odds = self.decision_function(X)
+        table = X.meta[list(VISIT)].assign(n=n, joint_log_odds=n * log_odds)
         table = table.groupby(list(VISIT), dropna=False, sort=False, as_index=False).sum()
-        score = expit(table["joint_log_odds"] / table["n"])
-        predicted = self.classes_[(score >= self.threshold_).to_numpy(int)]
+        score = pooled(expit(log_odds), pd.factorize(X.people.visit)[0])[1]
+        predicted = self.classes_[(score >= self.threshold_).astype(int)]
         return table.assign(score=score, predicted=predicted)
 
     def fingerprint(self, X: Embeddings) -> str:

@@ -84,6 +84,8 @@ class SpectrogramClassifier(AdversarialModel):
     >>> model.predict_speakers(test)  # doctest: +SKIP
     """
 
+    _most_repeats = 1
+
     def __init__(
         self,
         network: str = "2d-cnn",

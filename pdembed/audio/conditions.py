@@ -334,6 +334,10 @@ class Augmentation(Condition):
         return effects.through_codec(samples, codec, kbps)
 
 
+#: What a robust head learns from unless more were asked for.
+TRAINING_COPIES = Augmentation(0), Augmentation(1)
+
+
 def as_condition(given: Any) -> Condition:
     """Accept a condition, a `ClipRecipe` or a function."""
     if isinstance(given, Condition):

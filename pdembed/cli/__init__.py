@@ -5,6 +5,7 @@ import gc
 import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 
 from pdembed.cli.arguments import build_parser
@@ -28,6 +29,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
     command, parser = options.pop("command"), options.pop("parser")
     try:
+        warnings.formatwarning = lambda message, *_, **__: f"{parser.prog}: {message}\n"
         command(**options)
         sys.stdout.flush()
     except PdembedError as error:

@@ -187,6 +187,12 @@ class Embeddings:
         vars(other)["people"] = self.people
         return other
 
+    def degraded(self, condition: str) -> tuple["Embeddings", np.ndarray]:
+        """Return the rows over their stored copies in a condition, and the mask of those with one."""
+        copies, found = self.vectors.copies(condition)
+        places = np.where(found, len(self) + np.cumsum(found) - 1, np.arange(len(self)))
+        return self.over((self.vectors + copies).take(places)), found
+
     def clip(self, i: int) -> np.ndarray:
         """Cut row ``i``'s clip again from its source: the 16 kHz waveform that was embedded.
 

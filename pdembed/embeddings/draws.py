@@ -45,21 +45,36 @@ def calibration_draws(
         If there is no patient or no control to draw.
     """
     check_draws(fraction, n_draws, n_speakers)
-    labelled = train.meta["label"].notna().to_numpy()
-    speaker, classes = shuffled_speakers(train.groups, train.y, random_state)
-    controls, patients = np.flatnonzero(classes == 0), np.flatnonzero(classes == 1)
-    pairs = min(len(controls), len(patients))
-    if not pairs:
+    labels = np.nan_to_num(train.y, nan=-1).astype(int)
+    size = {"fraction": fraction, "n_speakers": n_speakers}
+    if not (masks := draw_rows(train.groups, labels, 2, n_draws, random_state, **size)):
+        patients, controls = (len(np.unique(train.groups[labels == label])) for label in (1, 0))
         raise PdembedError(
-            f"A draw needs both classes, but there are {len(patients)} patients and "
-            f"{len(controls)} controls."
+            f"A draw needs both classes, but there are {patients} patients and {controls} controls."
         )
+    return [train[mask] for mask in masks]
+
+
+def draw_rows(
+    groups: np.ndarray,
+    labels: np.ndarray,
+    n_classes: int,
+    n_draws: int,
+    random_state: int | None,
+    *,
+    fraction: float = 0.1,
+    n_speakers: int | None = None,
+) -> list[np.ndarray]:
+    """Mark the rows of each draw, which holds as many speakers of every class. -1 is no label."""
+    speaker, classes = shuffled_speakers(groups, labels, random_state)
+    members = [np.flatnonzero(classes == label) for label in range(n_classes)]
+    fewest = min(map(len, members))
     if n_speakers is None:
-        n_speakers = math.ceil(round(fraction * (len(controls) + len(patients)), 9))
-    size = max(n_speakers // 2, 1)
-    in_pairs = np.column_stack([controls[:pairs], patients[:pairs]])
-    starts = range(0, min(n_draws * size, pairs), size)
-    return [train[np.isin(speaker, in_pairs[start : start + size]) & labelled] for start in starts]
+        n_speakers = math.ceil(round(fraction * sum(map(len, members)), 9))
+    size = max(n_speakers // n_classes, 1)
+    in_sets = np.column_stack([own[:fewest] for own in members])
+    starts = range(0, min(n_draws * size, fewest), size)
+    return [np.isin(speaker, in_sets[start : start + size]) & (labels >= 0) for start in starts]
 
 
 def check_draws(fraction: float, n_draws: int, n_speakers: int | None) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pdembed.audio.listening import NO_VOICE
+from pdembed.audio.listening import NO_VOICE, SPEECH
 from pdembed.corpora import normalise_meta
 from pdembed.embeddings.speakers import SPEAKER
 from pdembed.errors import PdembedError, listing
@@ -128,6 +128,18 @@ def _keys(table: pd.DataFrame, on: list[str]) -> str:
 def no_voice(meta: pd.DataFrame) -> np.ndarray:
     """Mark the clips that hold a tone or noise."""
     return meta["sound"].isin(NO_VOICE).to_numpy() if "sound" in meta else np.zeros(len(meta), bool)
+
+
+def doubtful(meta: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Mark, by what is wrong, the clips that were embedded all the same."""
+    facts = meta.reindex(columns=["task", "sound", "source_missing"])
+    return {
+        "no voice is heard, only a tone or noise": no_voice(meta),
+        "listed as a vowel, but running speech is heard": (
+            (facts["task"] == "vowel") & (facts["sound"] == SPEECH)
+        ).to_numpy(),
+        "truncated, and used for what is there": (facts["source_missing"] > 0).to_numpy(),
+    }
 
 
 def summarise(meta: pd.DataFrame, skipped: pd.DataFrame) -> pd.DataFrame:

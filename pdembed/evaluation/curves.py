@@ -1,9 +1,9 @@
-"""The tables behind the plots of scores. With several seeds, curves are their means."""
+"""The tables behind the plots of scores. With several runs, curves are their means."""
 
 import numpy as np
 import pandas as pd
 
-from pdembed.evaluation.fairness import SEXES
+from pdembed.evaluation.groups import SEXES
 from pdembed.evaluation.scored import Scored
 from pdembed.evaluation.thresholds import count_at_least
 

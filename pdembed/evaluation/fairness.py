@@ -1,4 +1,4 @@
-"""Who is missed: false-negative rates by sex, and the sweep that trades them against thresholds."""
+"""Who is missed: the sweep that trades the groups' false-negative rates against thresholds."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,8 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pdembed.errors import PdembedError, listing
-from pdembed.evaluation.intervals import Bootstrap
-from pdembed.evaluation.scored import Scored
+from pdembed.evaluation.groups import SEXES, Groups
 from pdembed.evaluation.thresholds import count_at_least
 from pdembed.options import check_share
 from pdembed.report import plots
@@ -19,23 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 THRESHOLDS = np.linspace(0.01, 0.99, 199)
-SEXES = {"F": "female", "M": "male"}
-
-
-def fnr_by_sex(scored: Scored, sex: np.ndarray, bootstrap: Bootstrap) -> dict[str, float]:
-    """Return the columns ``fnr_female``, ``fnr_male`` and ``fnr_difference``, with intervals."""
-    women, men = (scored[(sex == code) & (scored.y == 1)] for code in SEXES)
-    female, male = (bootstrap.estimate(own, "sensitivity").complement() for own in (women, men))
-    difference = bootstrap.gap(men, women, "sensitivity").columns("fnr_difference")
-    return female.columns("fnr_female") | male.columns("fnr_male") | difference
-
-
-def missing_patients(y: np.ndarray, sex: np.ndarray) -> str:
-    """Say why there is no FNR difference; nothing if there is one."""
-    if not any((sex == code).any() for code in SEXES):
-        return "no speaker's sex is known"
-    absent = [name for code, name in SEXES.items() if not ((sex == code) & (y == 1)).any()]
-    return f"there is no {' or '.join(absent)} patient" if absent else ""
+_SEX_OF = {word: code for code, name in SEXES.items() for word in (name, name[0])}
 
 
 @dataclass(frozen=True)
@@ -70,6 +53,8 @@ class ThresholdSweep(Readable):
     table : DataFrame
         199 rows of ``threshold, sensitivity, specificity, fnr_female, fnr_male, fnr_difference,
         abs_fnr_difference``, each a mean over seeds. The difference is female minus male.
+        Other groups have ``fnr_`` columns of their own; of more than two, the difference is their
+        range.
     missing : str
         Why some columns are NaN, if any are.
     """
@@ -89,7 +74,7 @@ class ThresholdSweep(Readable):
         Raises
         ------
         PdembedError
-            If the scores lack controls, female patients or male patients.
+            If the scores lack controls, or patients in two groups.
         """
         minimums = {"sensitivity": min_sensitivity, "specificity": min_specificity}
         for name, minimum in minimums.items():
@@ -121,8 +106,14 @@ class ThresholdSweep(Readable):
         return Shown(title, [f"{verdict}."], {"": self.table[::22]})
 
 
-def threshold_sweep(y: ArrayLike, scores: ArrayLike, sex: ArrayLike) -> ThresholdSweep:
-    """Measure sensitivity, specificity and FNR by sex at 199 thresholds from 0.01 to 0.99.
+def threshold_sweep(
+    y: ArrayLike,
+    scores: ArrayLike,
+    sex: ArrayLike | None = None,
+    *,
+    groups: ArrayLike | None = None,
+) -> ThresholdSweep:
+    """Measure sensitivity, specificity and FNR by group at 199 thresholds from 0.01 to 0.99.
 
     Parameters
     ----------
@@ -132,6 +123,8 @@ def threshold_sweep(y: ArrayLike, scores: ArrayLike, sex: ArrayLike) -> Threshol
         Probabilities of being a patient. A score at the threshold is positive.
     sex : array of shape (n,)
         ``"F"``, ``"M"`` or missing. Rows without a sex count in sensitivity and specificity.
+    groups : array of shape (n,)
+        Any other groups, such as sites or age bands, in place of ``sex``.
 
     Returns
     -------
@@ -143,34 +136,49 @@ def threshold_sweep(y: ArrayLike, scores: ArrayLike, sex: ArrayLike) -> Threshol
     PdembedError
         If the shapes disagree, or a label, a score or a sex is not of its kind.
     """
-    y, scores, sex = _checked(y, scores, sex)
-    groups = [y == 1, y == 0, (y == 1) & (sex == "F"), (y == 1) & (sex == "M")]
-    patients, controls, women, men = (float(rows.sum()) or np.nan for rows in groups)
-    caught, alarms, women_caught, men_caught = (
-        np.array([count_at_least(own[rows], THRESHOLDS) for own in scores]) for rows in groups
+    if (sex is None) == (groups is None):
+        raise PdembedError("Pass either sex or groups=, with a value for each score.")
+    values = pd.Series(groups if sex is None else sex).reset_index(drop=True)  # type: ignore[arg-type]
+    y, scores = _checked(y, scores, values)
+    spelt = values.astype(object).map(
+        lambda own: _SEX_OF.get(str(own).strip().lower(), own), "ignore"
     )
-    # Whole numbers until the last division, so that equal rates stay equal.
-    gap, seeds = men_caught * women - women_caught * men, len(scores)
-    table = {
-        "threshold": THRESHOLDS,
-        "sensitivity": caught.sum(axis=0) / (seeds * patients),
-        "specificity": (controls - alarms).sum(axis=0) / (seeds * controls),
-        "fnr_female": (women - women_caught).sum(axis=0) / (seeds * women),
-        "fnr_male": (men - men_caught).sum(axis=0) / (seeds * men),
-        "fnr_difference": gap.sum(axis=0) / (seeds * women * men),
-        "abs_fnr_difference": np.abs(gap).sum(axis=0) / (seeds * women * men),
-    }
-    missing = missing_patients(y, sex) or ("there is no control" if np.isnan(controls) else "")
-    return ThresholdSweep(pd.DataFrame(table), missing)
-
-
-def _checked(y: ArrayLike, scores: ArrayLike, sex: ArrayLike) -> tuple[np.ndarray, ...]:
-    y, sex = np.asarray(y), np.asarray(sex, object)
-    scores = np.atleast_2d(np.asarray(scores, float))
-    if not scores.size or y.ndim != 1 or not y.shape == sex.shape == scores.shape[1:]:
+    is_sex = spelt.isin([*SEXES, ""]) | spelt.isna()
+    if sex is None or not (is_sex.all() or spelt.isin(SEXES).any()):
+        return sweep_of(y, scores, Groups.of(values.to_frame(), values))
+    if not is_sex.all():
         raise PdembedError(
-            f"y has shape {y.shape}, scores {scores.shape} and sex {sex.shape}, but they need "
-            "(n,), (n,) or (seeds, n), and (n,). Of predict_proba's result, pass column 1."
+            f"sex must be 'F', 'M' or missing, not {listing(values[~is_sex].unique())}."
+        )
+    return sweep_of(y, scores, Groups.of(spelt.to_frame("sex"), "sex"))
+
+
+def sweep_of(y: np.ndarray, scores: np.ndarray, groups: Groups) -> ThresholdSweep:
+    """Sweep checked ``(runs, n)`` scores."""
+    masks = [y == 1, y == 0, *((y == 1) & (groups.codes == n) for n in range(len(groups.names)))]
+    sizes = np.array([float(rows.sum()) or np.nan for rows in masks])
+    counts = np.array([[count_at_least(own[rows], THRESHOLDS) for own in scores] for rows in masks])
+    flagged = np.moveaxis(counts, 0, -1) / sizes
+    gaps = groups.spans(1 - flagged[..., 2:])
+    table = {
+        "sensitivity": flagged[..., 0],
+        "specificity": 1 - flagged[..., 1],
+        **{f"fnr_{name}": 1 - flagged[..., 2 + n] for n, name in enumerate(groups.words)},
+        "fnr_difference": gaps,
+        "abs_fnr_difference": np.abs(gaps),
+    }
+    # Rounded, so that equal rates stay equal.
+    means = {name: values.mean(axis=0).round(13) for name, values in table.items()}
+    missing = groups.why_no_gap(y) or ("there is no control" if np.isnan(sizes[1]) else "")
+    return ThresholdSweep(pd.DataFrame({"threshold": THRESHOLDS} | means), missing)
+
+
+def _checked(y: ArrayLike, scores: ArrayLike, groups: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    y, scores = np.asarray(y), np.atleast_2d(np.asarray(scores, float))
+    if not scores.size or y.ndim != 1 or not y.shape == groups.shape == scores.shape[1:]:
+        raise PdembedError(
+            f"y has shape {y.shape}, scores {scores.shape} and the groups {groups.shape}, but they "
+            "need (n,), (n,) or (seeds, n), and (n,). Of predict_proba's result, pass column 1."
         )
     if wrong := [label for label in pd.unique(y) if pd.isna(label) or label not in (0, 1)]:
         raise PdembedError(f"y must be 1 for a patient and 0 for a control, not {listing(wrong)}.")
@@ -178,9 +186,4 @@ def _checked(y: ArrayLike, scores: ArrayLike, sex: ArrayLike) -> tuple[np.ndarra
         raise PdembedError(
             f"scores must be probabilities between 0 and 1, but rows {listing(rows)} are not."
         )
-    codes, spellings = pd.factorize(sex)
-    known = {"": ""} | {word: code for code, name in SEXES.items() for word in (name, name[0])}
-    words = [str(spelling).strip().lower() for spelling in spellings]
-    if wrong := [word for word in words if word not in known]:
-        raise PdembedError(f"sex must be 'F', 'M' or missing, not {listing(wrong)}.")
-    return y, scores, np.array([*map(known.get, words), ""])[codes]
+    return y, scores

@@ -1,30 +1,45 @@
 """AUROC among pairs of a patient and a control whom age, sex or task cannot tell apart."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pdembed.evaluation.intervals import Bootstrap, Estimate
+from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.scored import Scored
 
 MAX_AGE_GAP = 3
 
 
-def matched_auroc(scored: Scored, meta: pd.DataFrame, bootstrap: Bootstrap) -> tuple[Estimate, int]:
-    """Return the AUROC among matched pairs, and the number of pairs.
+# Fewer patients or controls than this in all the pairs together make no finding.
+FEWEST_MATCHED = 8
+
+
+def age_alone(scored: Scored, age: np.ndarray) -> Scored:
+    """Score the same rows by age, with no fit: older means patient."""
+    return Scored.of(scored.y, age, scored.groups, corpus=scored.corpus, linear=True)[
+        ~np.isnan(age)
+    ]
+
+
+def matched_columns(scored: Scored, meta: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, float]:
+    """Measure the model, and age alone, among matched pairs.
 
     A pair is a patient's row and a control's row of one corpus and one sex, at most
-    `MAX_AGE_GAP` whole years apart. A row without an age or a sex is in no pair.
+    `MAX_AGE_GAP` whole years apart. A row without an age or a sex is in no pair. Pairs are so few
+    that they are taken across folds too.
     """
-    cells = list(_cells(scored.y, meta))
-    if not cells:
-        return Estimate(), 0
-    used = np.unique(np.concatenate(cells))
-    scored, cells = scored[used], [used.searchsorted(rows) for rows in cells]
-
-    n_pairs = sum(int(scored.y[rows].sum() * (1 - scored.y[rows]).sum()) for rows in cells)
-    return bootstrap.estimate(scored, cells=cells), n_pairs
+    cells = list(_cells(scored.y, meta)) if len(scored) else []
+    used = np.unique(np.concatenate([np.arange(0), *cells]))
+    scored, cells = replace(scored[used], folds=None), [used.searchsorted(rows) for rows in cells]
+    by_age = age_alone(scored, meta["age"].to_numpy(float)[used])
+    return (
+        bootstrap.estimate(scored, cells=cells).columns("auroc")
+        | {"pairs": sum(int(scored.y[rows].sum() * (1 - scored.y[rows]).sum()) for rows in cells)}
+        | {"speakers": min(len(np.unique(scored.groups[scored.y == label])) for label in (0, 1))}
+        | bootstrap.estimate(by_age, cells=cells).columns("pair_age_auroc")
+    )
 
 
 def same_task(meta: pd.DataFrame) -> list[np.ndarray]:

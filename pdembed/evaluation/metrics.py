@@ -1,13 +1,16 @@
-"""Measures of how well scores separate patients (1) from controls (0)."""
+"""The metrics. Each says how to compute itself under the bootstrap's weights."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
-#: Takes row weights of shape (n, rounds), a column per bootstrap round; gives a value per round.
-Statistic = Callable[[np.ndarray], np.ndarray]
+from pdembed.evaluation.ranking import Cells, Statistic, average_precision, macro_auroc, pair_auroc
+from pdembed.evaluation.scored import Scored
 
 
 def auroc(y: ArrayLike, scores: ArrayLike) -> float:
@@ -23,72 +26,141 @@ def auroc(y: ArrayLike, scores: ArrayLike) -> float:
     return float(below.sum() / (2 * len(patients) * len(controls)))
 
 
-def weighted_auroc(
-    y: np.ndarray, scores: np.ndarray, cells: Sequence[np.ndarray | slice]
-) -> Statistic:
-    """Make the AUROC of ``(seeds, n)`` scores, over the pairs that lie within a cell of rows."""
-    numbers, rankings = np.arange(len(y)), []
-    for cell in cells:
-        rows = numbers[cell]
-        patients, controls = rows[y[rows] == 1], rows[y[rows] == 0]
-        for own in scores:
-            ranked = controls[np.argsort(own[controls])]
-            left, right = (own[ranked].searchsorted(own[patients], s) for s in ("left", "right"))
-            rankings.append((patients, ranked, left, None if (left == right).all() else right))
+@dataclass(frozen=True)
+class Metric:
+    """A statistic of scored rows, and what its interval must know about it.
 
-    def statistic(weights: np.ndarray) -> np.ndarray:
-        wins, pairs = np.zeros((2, weights.shape[1]))
-        for patients, ranked, left, right in rankings:
-            below, of_patients = _running_sum(weights, ranked), weights.take(patients, axis=0)
-            beaten = below.take(left, axis=0)
-            if right is not None:  # Ties count half.
-                beaten = (beaten + below.take(right, axis=0)) / 2
-            wins += np.einsum("ij,ij->j", of_patients, beaten)
-            pairs += of_patients.sum(axis=0) * below[-1]
-        return wins / pairs
-
-    return statistic
-
-
-def weighted_average_precision(y: np.ndarray, scores: np.ndarray) -> Statistic:
-    """Make the mean, over patients, of the precision at each one's score."""
-    order = np.argsort(-scores)
-    patients = order[y[order] == 1]
-    reached = [
-        (rows, (-scores[rows]).searchsorted(-scores[patients], "right"))
-        for rows in (order, patients)
-    ]
-
-    def statistic(weights: np.ndarray) -> np.ndarray:
-        called, caught = (_running_sum(weights, rows).take(at, axis=0) for rows, at in reached)
-        precision = caught / np.maximum(called, np.finfo(weights.dtype).tiny)
-        of_patients = weights.take(patients, axis=0)
-        return np.einsum("ij,ij->j", of_patients, precision) / of_patients.sum(axis=0)
-
-    return statistic
-
-
-def weighted_mean(values: np.ndarray, rows: np.ndarray) -> Statistic:
-    """Make the mean of the values in the rows that a mask marks."""
-    terms = np.array([values * rows, rows])
-
-    def statistic(weights: np.ndarray) -> np.ndarray:
-        total, count = terms.astype(weights.dtype) @ weights
-        return total / count
-
-    return statistic
-
-
-def _running_sum(weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return the sums of the first 0, 1, 2... of these rows.
-
-    ``np.cumsum`` adds one number at a time. Adding whole rows, block by block, is far faster.
+    Attributes
+    ----------
+    statistic : callable
+        Makes the statistic for some rows and cells, or None where it has no value.
+    scale : {"share", "correlation", "size"}
+        Whether it lies from 0 to 1, from -1 to 1, or above 0.
+    over : tuple of int, or None
+        The classes whose speakers it averages over; None for all.
+    trials : {"rows", "all rows", "unbounded"}
+        The most independent trials that it can be worth: the product of those classes' rows, ...
+    ranked : bool
+        Whether it compares speakers with each other, which makes folds depend on each other.
     """
-    side = math.isqrt(len(rows)) + 1
-    sums = np.zeros((side * side, weights.shape[1]), weights.dtype)
-    weights.take(rows, axis=0, out=sums[1 : len(rows) + 1], mode="clip")
-    blocks = sums.reshape(side, side, -1)
-    for step in range(1, side):
-        blocks[:, step] += blocks[:, step - 1]
-    blocks[1:] += np.cumsum(blocks[:-1, -1:], axis=0)
-    return sums[: len(rows) + 1]
+
+    name: str
+    statistic: Callable[[Scored, Cells], Statistic | None]
+    scale: Literal["share", "correlation", "size"] = "share"
+    over: tuple[int, ...] | None = None
+    trials: Literal["rows", "all rows", "unbounded"] = "rows"
+    ranked: bool = False
+
+    def value(self, scored: Scored, cells: Cells = None) -> float:
+        """Compute it on the rows as they are."""
+        statistic = self.statistic(scored, cells) if len(scored) else None
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return (
+                float(statistic(np.ones((scored.speaker.max() + 1, 1)))[0]) if statistic else np.nan
+            )
+
+
+def weighted_sums(scored: Scored, terms: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
+    """Make the weighted sums of some values of each row, from their sums for each speaker."""
+    rows = np.arange(len(scored))
+    by_speaker = (
+        csr_array((np.ones(len(rows)), (scored.speaker, rows))) @ np.array(terms, float).T
+    ).T
+    return lambda weights: by_speaker.astype(weights.dtype) @ weights
+
+
+def ratio(
+    name: str, terms: Callable[[Scored], tuple[np.ndarray, np.ndarray]], **kind: object
+) -> Metric:
+    """Make the metric that divides one sum over rows by another, such as a rate or a mean."""
+
+    def statistic(scored: Scored, cells: Cells) -> Statistic | None:
+        above, below = (np.atleast_2d(own).mean(axis=0) for own in terms(scored))
+        if not below.any():
+            return None
+        sums = weighted_sums(scored, [above, below])
+        return lambda weights: np.divide(*sums(weights))
+
+    return Metric(name, statistic, **kind)  # type: ignore[arg-type]
+
+
+def recall(name: str, label: int) -> Metric:
+    """Make the share of one class's rows that are called right."""
+    return ratio(
+        name, lambda s: ((s.called == label) & (s.y == label), s.y == label), over=(label,)
+    )
+
+
+def _balanced_accuracy(scored: Scored, cells: Cells) -> Statistic | None:
+    parts = [recall("", label).statistic(scored, None) for label in np.unique(scored.y)]
+    if len(parts) < 2:
+        return None
+    return lambda weights: np.mean([own(weights) for own in parts if own], axis=0)
+
+
+def _agreement(scored: Scored, *, by_rank: bool) -> Statistic | None:
+    """Make Spearman's correlation, by ranks within each corpus; or else Lin's concordance."""
+    values = np.vstack([scored.y, scored.scores])
+    if by_rank:
+        within = pd.DataFrame(values.T).groupby(
+            np.zeros(len(scored)) if scored.corpus is None else scored.corpus
+        )
+        values = ((within.rank() - 0.5) / within.transform("count") - 0.5).to_numpy().T
+    y, runs = values[0] - values[0].mean(), values[1:] - values[0].mean()
+    if not np.ptp(y) or (by_rank and not np.ptp(runs, axis=1).all()):
+        return None
+    sums = weighted_sums(scored, [np.ones_like(y), y, y * y, *runs, *runs**2, *runs * y])
+
+    def statistic(weights: np.ndarray) -> np.ndarray:
+        count, *totals = sums(weights)
+        means = np.array(totals) / count
+        (mean_y, square_y), (mean, square, product) = means[:2], np.split(means[2:], 3)
+        spread, spread_y = square - mean**2, square_y - mean_y**2
+        scale = (
+            np.sqrt(spread * spread_y)
+            if by_rank
+            else (spread + spread_y + (mean - mean_y) ** 2) / 2
+        )
+        return ((product - mean * mean_y) / scale).mean(axis=0)
+
+    return statistic
+
+
+def _ones(scored: Scored) -> np.ndarray:
+    return np.ones(len(scored))
+
+
+AUROC = Metric(
+    "auroc",
+    lambda s, cells: (macro_auroc if s.scores.ndim == 3 else pair_auroc)(s, cells),
+    ranked=True,
+)
+AVERAGE_PRECISION = Metric(
+    "average_precision",
+    lambda s, cells: average_precision(s) if 0 < s.y.sum() < len(s) else None,
+    over=(1,),
+    trials="all rows",
+    ranked=True,
+)
+SENSITIVITY, SPECIFICITY = recall("sensitivity", 1), recall("specificity", 0)
+BRIER = ratio(
+    "brier", lambda s: ((s.scores - s.y) ** 2, _ones(s) * (not s.linear)), trials="unbounded"
+)
+ACCURACY = ratio("accuracy", lambda s: (s.called == s.y, _ones(s)), trials="unbounded")
+BALANCED_ACCURACY = Metric("balanced_accuracy", _balanced_accuracy)
+F1 = ratio("f1", lambda s: (2 * s.y * s.called, (s.y + s.called) * s.y.any()), trials="unbounded")
+SPEARMAN = Metric(
+    "spearman", lambda s, cells: _agreement(s, by_rank=True), "correlation", ranked=True
+)
+CONCORDANCE = Metric(
+    "concordance", lambda s, cells: _agreement(s, by_rank=False), "correlation", ranked=True
+)
+MAE = ratio("mae", lambda s: (np.abs(s.scores - s.y), _ones(s)), scale="size")
+
+#: What is reported for each kind of outcome. The first is the headline.
+BY_KIND = {
+    "two": (AUROC, AVERAGE_PRECISION, SENSITIVITY, SPECIFICITY, BRIER),
+    "several": (AUROC, BALANCED_ACCURACY, ACCURACY),
+    "number": (SPEARMAN, MAE, CONCORDANCE),
+}
+BY_NAME = {metric.name: metric for own in (*BY_KIND.values(), [F1]) for metric in own}

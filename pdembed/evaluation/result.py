@@ -1,91 +1,67 @@
-"""`Evaluation`: what a table of scored clips says, with intervals."""
+"""`Evaluation`: what scored clips of patients and controls say, with intervals."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from pdembed.errors import PdembedError, listing
-from pdembed.evaluation import curves, wording
-from pdembed.evaluation.fairness import (
-    ThresholdSweep,
-    fnr_by_sex,
-    missing_patients,
-    threshold_sweep,
+from pdembed.evaluation import curves, findings
+from pdembed.evaluation.base import ScoredClips
+from pdembed.evaluation.estimates import estimate_of, predictive_value
+from pdembed.evaluation.fairness import ThresholdSweep, sweep_of
+from pdembed.evaluation.findings import Finding
+from pdembed.evaluation.groups import Groups, fnr_columns
+from pdembed.evaluation.matching import (
+    FEWEST_MATCHED,
+    MAX_AGE_GAP,
+    age_alone,
+    matched_columns,
+    same_task,
 )
-from pdembed.evaluation.intervals import METRICS, Bootstrap, Estimate
-from pdembed.evaluation.matching import matched_auroc, same_task
 from pdembed.evaluation.scored import Scored
+from pdembed.options import as_list, check_number
 from pdembed.report import plots
-from pdembed.report.text import Readable, Shown, count, heading
+from pdembed.report.page import Figure, Report, Section, Table
+from pdembed.report.text import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-LEVELS = ("clip", "speaker")
-MAX_GROUPS = 200
+USUAL_PREVALENCES = (0.01, 0.05, 0.2, 0.5)
+ABOUT_PAIRS = (
+    f"A matched pair is a patient and a control of one corpus and sex, at most {MAX_AGE_GAP} years "
+    "apart. Patients may still be a little older within the pairs, so age alone is scored on them too."
+)
 
 
-def estimate_of(row: Any, name: str) -> Estimate:
-    """Read a value and its interval from a table's row."""
-    return Estimate(row[name], row[f"{name}_low"], row[f"{name}_high"])
+def predictive_values(row: Any, prevalence: Any) -> pd.DataFrame:
+    """Turn a table's sensitivity and specificity into predictive values at each prevalence."""
+    sensitivity, specificity = (estimate_of(row, name) for name in ("sensitivity", "specificity"))
+    for share in as_list(prevalence):
+        check_number("prevalence", share, 1e-9, 1)
+    return pd.DataFrame(
+        {"prevalence": share}
+        | predictive_value(sensitivity, specificity, share).columns("ppv")
+        | predictive_value(specificity, sensitivity, 1 - share).columns("npv")
+        for share in as_list(prevalence)
+    )
 
 
-def count_speakers(scored: Scored) -> dict[str, int]:
-    """Count the patients and the controls behind some rows."""
-    return {
-        curves.CLASSES[label]: len(np.unique(scored.groups[scored.y == label])) for label in (1, 0)
-    }
-
-
-class Evaluation(Readable):
-    """Clip-level and speaker-level metrics, from `evaluate` or `cross_evaluate`.
-
-    In every table, ``x_low`` and ``x_high`` bound the 95% interval of ``x``, and a metric whose
-    class is absent is NaN. Tables are computed when first read.
-
-    Parameters
-    ----------
-    predictions : DataFrame
-        A labelled row per clip: ``Embeddings.meta`` with ``score`` and ``threshold``.
-    groups : array of shape (n,)
-        Each row's speaker, as in ``Embeddings.groups``.
-    bootstrap : Bootstrap, optional
-    by : list of str
-        More columns whose groups ``table`` holds, besides sex, task and corpus.
-    notes : list of str
-        Anything special in how the clips were scored.
+@dataclass(repr=False, eq=False)
+class Evaluation(ScoredClips):
+    """The result of `evaluate` or `cross_evaluate` for two classes.
 
     Attributes
     ----------
     auroc, average_precision, sensitivity, specificity, brier, fnr_difference : Estimate
-        The clip-level figures: floats with ``.low`` and ``.high``.
+        The clip-level figures: floats with ``.low`` and ``.high``. The AUROC compares patients only
+        with controls of their own corpus.
     """
 
-    def __init__(
-        self,
-        predictions: pd.DataFrame,
-        groups: np.ndarray,
-        *,
-        bootstrap: Bootstrap | None = None,
-        by: Sequence[str] = (),
-        notes: Sequence[str] = (),
-    ) -> None:
-        self.predictions = predictions.reset_index(drop=True)
-        self.bootstrap = bootstrap or Bootstrap()
-        self.notes = list(notes)
-        self.scored = Scored.of(
-            predictions["label"], predictions["score"], groups, predictions["threshold"]
-        )
-        self.visits = (
-            predictions.groupby(["corpus", "speaker", "visit"], dropna=False).ngroup().to_numpy()
-        )
-        several = ["corpus"] if predictions["corpus"].nunique() > 1 else []
-        self._groupings = {name: self._groups(name) for name in ["sex", "task", *several, *by]}
-        self._sex = predictions["sex"].to_numpy(object, na_value="")
+    prevalence: Any = None
 
     auroc = property(lambda self: self.estimate("auroc"))
     average_precision = property(lambda self: self.estimate("average_precision"))
@@ -94,101 +70,80 @@ class Evaluation(Readable):
     brier = property(lambda self: self.estimate("brier"))
     fnr_difference = property(lambda self: self.estimate("fnr_difference"))
 
-    def estimate(self, metric: str = "auroc", *, level: str = "clip") -> Estimate:
-        """Return one column of `overall`, with its interval, for ``"clip"`` or ``"speaker"``."""
-        known = [name for name in self.overall if f"{name}_low" in self.overall]
-        if metric not in known or level not in LEVELS:
-            raise PdembedError(
-                f"There is no {metric!r} at level {level!r}. The metrics are {listing(known)}, "
-                f"and the levels {listing(LEVELS)}."
-            )
-        return estimate_of(self.overall.loc[level], metric)
-
-    @cached_property
-    def overall(self) -> pd.DataFrame:
-        """Every metric, in a row for clips and a row for speakers."""
-        return pd.DataFrame(self._measure(np.ones(len(self.visits), bool))).set_index("level")
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """Every metric, by ``level``, for all rows and for each ``group`` of each ``by``."""
-        rows = [
-            {"by": "all", "group": "all"} | row
-            for row in self.overall.reset_index().to_dict("records")
-        ]
-        for column, groups in self._groupings.items():
-            for group, mask in groups.items():
-                rows += [{"by": column, "group": str(group)} | row for row in self._measure(mask)]
-        return pd.DataFrame(rows)
-
-    def by(self, column: str | Any) -> pd.DataFrame:
-        """Return every metric, at both levels, for each group.
-
-        ``column`` is a column's name, or a value per clip such as
-        ``pd.cut(result.predictions["age"], [0, 60, 120])``.
-        """
-        groups = self._groups(column).items()
-        return pd.DataFrame(
-            [{"group": name} | row for name, mask in groups for row in self._measure(mask)]
-        )
-
-    @cached_property
-    def speaker_predictions(self) -> pd.DataFrame:
-        """A row per speaker and visit, whose ``score`` is from its clips' mean log-odds."""
-        scored, first = self.scored.per_visit(self.visits)
-        columns = ["corpus", "speaker", "visit", "sex", "age", "label"]
-        return (
-            self.predictions.loc[first, columns]
-            .reset_index(drop=True)
-            .assign(
-                clips=np.bincount(self.visits),
-                score=scored.scores[0],
-                threshold=scored.thresholds[0],
-                predicted=scored.positive[0].astype(int),
-            )
-        )
-
     @cached_property
     def matched(self) -> pd.Series:
-        """The speaker-level ``auroc`` among age- and sex-matched ``pairs``, and ``age_auroc``.
+        """The speaker-level ``auroc`` among age- and sex-matched ``pairs``.
 
-        The last is the AUROC of age alone, on all speakers whose age is known.
+        ``pair_age_auroc`` is what age alone scores on those pairs, and ``age_auroc`` on everyone.
+        ``speakers`` counts the patients or the controls in the pairs, whichever are fewer.
         """
-        scored, people = self.scored.per_visit(self.visits)[0], self.speaker_predictions
-        auroc, pairs = matched_auroc(scored, people, self.bootstrap)
-        age = people["age"].to_numpy(float)
-        by_age = replace(self.bootstrap, out_of_fold=False).estimate(
-            Scored.of(scored.y, age, scored.groups)[~np.isnan(age)]
+        scored, first = self.by_visit
+        people = self.data.meta[["corpus", "sex", "age"]].take(first)
+        by_age = self.bootstrap.estimate(age_alone(scored, people["age"].to_numpy(float)))
+        return pd.Series(
+            matched_columns(scored, people, self.bootstrap) | by_age.columns("age_auroc")
         )
-        return pd.Series(auroc.columns("auroc") | {"pairs": pairs} | by_age.columns("age_auroc"))
 
-    @property
+    def fairness(self, by: str | Any = "sex", *, level: str = "speaker") -> pd.Series:
+        """Return each group's false-negative rate, and ``fnr_difference``, with intervals."""
+        scored, rows = (
+            self.by_visit if level == "speaker" else (self.scored, np.arange(len(self.data)))
+        )
+        return pd.Series(fnr_columns(scored, Groups.of(self.data.meta, by)[rows], self.bootstrap))
+
+    def predictive_values(self, prevalence: Any = None, *, level: str = "speaker") -> pd.DataFrame:
+        """Return how often a positive call (``ppv``) and a negative one (``npv``) would be right.
+
+        ``prevalence`` is the share of patients among those who would be tested, or a list of them.
+        """
+        row = {
+            k: v
+            for name in ("sensitivity", "specificity")
+            for k, v in self.estimate(name, level=level).columns(name).items()
+        }
+        stated = self.prevalence if prevalence is None else prevalence
+        return predictive_values(row, USUAL_PREVALENCES if stated is None else stated)
+
+    def sweep(self, by: str | Any = "sex") -> ThresholdSweep:
+        """Return the `threshold_sweep` of these clips, for the groups of any column."""
+        return sweep_of(
+            self.scored.y, self._probabilities(self.scored).scores, Groups.of(self.data.meta, by)
+        )
+
+    @cached_property
     def findings(self) -> list[str]:
-        """The results in plain sentences, then the notes."""
-        speakers = self.estimate(level="speaker")
-        sentences = [wording.separation(speakers)]
-        if not np.isnan(speakers):
-            by_age = estimate_of(self.matched, "age_auroc")
-            if not np.isnan(by_age):
-                sentences.append(f"Age alone (older means patient) has an AUROC of {by_age}.")
-            sentences.append(
-                wording.matching(estimate_of(self.matched, "auroc"), self.matched["pairs"])
-            )
-        sentences.append(
-            wording.fairness(self.fnr_difference, missing_patients(self.scored.y, self._sex))
+        """The answers to the main questions, speaker by speaker, in plain sentences."""
+        auroc, sensitivity, specificity = (
+            self.estimate(n, level="speaker") for n in ("auroc", "sensitivity", "specificity")
         )
-        if len(cells := same_task(self.predictions)) > 1 and not np.isnan(speakers):
-            alike = self.bootstrap.estimate(self.scored, cells=cells)
-            sentences.append(
-                "The overall figures pool tasks or corpora, whose differences can raise or lower "
-                "them. Among clips of the same task and corpus, "
-                + ("no pair can be compared." if np.isnan(alike) else f"the AUROC is {alike}.")
+        several = len(self.data.people.corpora) > 1
+        if np.isnan(auroc):
+            rate = f"Sensitivity is {sensitivity} and specificity {specificity}."
+            return [
+                f"There is no AUROC, because it needs patients and controls of one corpus. {rate}"
+            ]
+        subject = f"Speaker by speaker{' and within each corpus' if several else ''}, the model"
+        gain = self.added.gain if self.added and set(self.added.over) == {"age", "sex"} else None
+        found = [
+            findings.works(subject, auroc),
+            Finding(
+                f"At a threshold of {number(self.scored.thresholds.mean())}, it {findings.rates(sensitivity, specificity)}.{self._at_prevalence()}"
+            ),
+            findings.beyond_age(estimate_of(self.matched, "age_auroc"), self.matched, gain),
+        ]
+        found += [self.added.finding] if self.added and gain is None else []
+        for name in dict.fromkeys(["sex", *self.grouped_by][-2:]):
+            found.append(findings.who_is_missed(self.fairness(name), self._groupings[name]))
+        if self.data.meta["task"].nunique() > 1:
+            alike = self.bootstrap.estimate(self.scored, cells=same_task(self.data.meta))
+            found.append(
+                Finding(
+                    "No patient and control did the same task."
+                    if np.isnan(alike)
+                    else f"These figures pool several tasks. Among clips of the same task, the AUROC is {alike}."
+                )
             )
-        return sentences + self.notes
-
-    def sweep(self) -> ThresholdSweep:
-        """Return the `threshold_sweep` of these clips."""
-        return threshold_sweep(self.scored.y, self.scored.scores, self._sex)
+        return findings.summary(found, self.n_speakers)
 
     def plot_roc(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the ROC curves of clips and of speakers, with the clips' operating point."""
@@ -205,63 +160,101 @@ class Evaluation(Readable):
 
     def plot_scores(self, ax: "Axes | None" = None) -> "Axes":
         """Draw histograms of the clips' scores by class and sex."""
-        return plots.plot_scores(curves.score_histogram(self.scored, self._sex), ax=ax)
+        sex = self.data.meta["sex"].to_numpy(object, na_value="")
+        return plots.plot_scores(
+            curves.score_histogram(self._probabilities(self.scored), sex), ax=ax
+        )
+
+    def _at_prevalence(self) -> str:
+        if self.prevalence is None:
+            return ""
+        row = self.predictive_values().iloc[0]
+        return f" If {100 * row['prevalence']:g}% were patients, {row['ppv']:.0%} of positive calls would be right."
+
+    def _probabilities(self, scored: Scored) -> Scored:
+        """Squeeze another tool's open scale between 0 and 1, with its threshold at a half."""
+        if not scored.linear:
+            return scored
+        return replace(
+            scored,
+            scores=expit((scored.scores - scored.thresholds) / (self.scored.scores.std() or 1)),
+            linear=False,
+        )
 
     def _curves(self, curve: Any) -> dict[str, pd.DataFrame]:
-        speakers = self.scored.per_visit(self.visits)[0]
-        one_each = len(speakers.y) == len(self.visits)
-        return ({} if one_each else {"clips": curve(self.scored)}) | {"speakers": curve(speakers)}
+        levels = ({} if self.by_visit[0] is self.scored else {"clips": self.scored}) | {
+            "speakers": self.by_visit[0]
+        }
+        return {name: curve(self._probabilities(own)) for name, own in levels.items()}
 
-    def _groups(self, column: str | Any) -> dict[Any, np.ndarray]:
-        if isinstance(column, str) and column not in self.predictions:
-            raise PdembedError(
-                f"There is no column {column!r} to group by. The columns are "
-                f"{listing(self.predictions.columns, 40)}."
-            )
-        values = self.predictions[column] if isinstance(column, str) else pd.Series(column)
-        codes, names = pd.factorize(values, sort=True)
-        if len(values) != len(self.predictions) or len(names) > MAX_GROUPS:
-            raise PdembedError(
-                f"Groups need a value for each of the {len(self.predictions):,} clips and at most "
-                f"{MAX_GROUPS} different ones, but {values.name!r} has {len(values):,} and "
-                f"{len(names):,}. pd.cut makes bands of a number."
-            )
-        groups = {name: codes == code for code, name in enumerate(names)}
-        return groups | ({"missing": codes < 0} if (codes < 0).any() else {})
+    def _counts(self, scored: Scored) -> dict[str, int]:
+        return {
+            curves.CLASSES[label]: len(np.unique(scored.groups[scored.y == label]))
+            for label in (1, 0)
+        }
 
-    def _measure(self, mask: np.ndarray) -> list[dict[str, Any]]:
-        clips, sex = self.scored[mask], self._sex[mask]
-        speakers, first = clips.per_visit(self.visits[mask])
-        counts = {"clips": len(clips.y)} | count_speakers(clips)
-        of_speakers = self._metrics(speakers, sex[first])
-        of_clips = of_speakers if len(first) == len(sex) else self._metrics(clips, sex)
-        return [{"level": "clip"} | counts | of_clips, {"level": "speaker"} | counts | of_speakers]
-
-    def _metrics(self, scored: Scored, sex: np.ndarray) -> dict[str, float]:
-        row: dict[str, float] = {}
-        for metric in METRICS:
-            row |= self.bootstrap.estimate(scored, metric).columns(metric)
-        return row | fnr_by_sex(scored, sex, self.bootstrap)
-
-    def _shown(self) -> Shown:
-        names = [str(name) for name in self.overall if f"{name}_low" in self.overall]
-        overall = pd.DataFrame(
-            {"metric": heading(name)}
-            | self.estimate(name).columns("clips")
-            | self.estimate(name, level="speaker").columns("speakers")
-            for name in names
+    def _metrics(self, scored: Scored, rows: np.ndarray) -> dict[str, float]:
+        return super()._metrics(scored, rows) | fnr_columns(
+            scored, self._groupings["sex"][rows], self.bootstrap
         )
-        if len(self.speaker_predictions) == len(self.predictions):
-            overall = overall.filter(regex="^(metric|speakers)")
-        groups = self.table.query("level == 'clip' and by != 'all'")
-        groups = groups[groups.groupby("by")["group"].transform("size") > 1]
-        shown = "^(by|group|patients|controls|auroc|sensitivity|specificity)"
-        first, thresholds = self.table.iloc[0], np.unique(self.scored.thresholds)
-        title = (
-            f"Evaluation of {count(first['clips'], 'clip')} from "
-            f"{count(first['patients'], 'patient')} "
-            f"and {count(first['controls'], 'control')}, at threshold "
-            f"{listing((f'{value:.3f}' for value in thresholds), 3)} (95% intervals)"
-        )
-        tables = {"": overall, "Clips by group": groups.filter(regex=shown)}
-        return Shown(title, self.findings, tables)
+
+    def _score_columns(self, scored: Scored) -> dict[str, Any]:
+        score, threshold = scored.mean_scores(), scored.thresholds.mean(axis=0)
+        return {
+            "score": score,
+            "threshold": threshold,
+            "predicted": np.take(self.outcome.classes, score >= threshold),
+        }
+
+    def _more_headlines(self) -> list[dict[str, Any]]:
+        names = {"age alone": "age_auroc"}
+        if self.matched["speakers"] >= FEWEST_MATCHED:
+            names |= {"the model, matched pairs": "auroc", "age, matched pairs": "pair_age_auroc"}
+        return [
+            {"model": model} | estimate_of(self.matched, name).columns("auroc")
+            for model, name in names.items()
+        ]
+
+    def _report(self) -> Report:
+        values = self.predictive_values()
+        matched = self.matched.to_frame().T.astype({"pairs": int}).drop(columns="speakers")
+        missed = [
+            Table(
+                f"Missed patients by {name}",
+                self.fairness(name).to_frame().T,
+                "FNR is the share of patients who are missed.",
+            )
+            for name in dict.fromkeys(["sex", *self.grouped_by])
+        ]
+        sections = [
+            Section(
+                "Does the model work, and at what threshold?",
+                [
+                    Figure("scores", "ROC curve and scores", [self.plot_roc, self.plot_scores]),
+                    Table(
+                        "Predictive values",
+                        values,
+                        "PPV and NPV are the shares of positive and of negative calls that would be right.",
+                        "predictive_values",
+                    ),
+                ],
+                [
+                    Figure(
+                        "probabilities",
+                        "Precision, and whether scores are probabilities",
+                        [self.plot_precision_recall, self.plot_reliability],
+                    ),
+                    Figure(
+                        "sweep",
+                        "Other thresholds",
+                        [partial(self.sweep().plot)],
+                        "A threshold that is picked here must be tested on other speakers.",
+                    ),
+                ],
+            ),
+            Section(
+                "Is it more than age?", [Table("Matched pairs", matched, ABOUT_PAIRS, "matched")]
+            ),
+            Section("Whom does it miss?", missed),
+        ]
+        return self._page(sections, {}, ABOUT_PAIRS)

@@ -1,10 +1,8 @@
 """`extract`'s closing count."""
 
-import pandas as pd
-
 from pdembed.embeddings import Embeddings
 from pdembed.embeddings.speakers import SPEAKER
-from pdembed.embeddings.tables import no_voice
+from pdembed.embeddings.tables import doubtful
 from pdembed.errors import listing
 from pdembed.report.text import count
 
@@ -28,13 +26,12 @@ def closing_count(data: Embeddings, n_embedded: int, n_capped: int) -> str:
         advice = "" if whole or share > 0.995 else "; whole=True uses all of it"
         lines.append(f"The clips hold {share:.0%} of the speech that was found{advice}.")
     people = meta.groupby("recording_id")[list(SPEAKER)].transform("nunique").max(axis=1)
-    as_vowel = meta["task"] == "vowel"
-    for what, rows in {
-        "Truncated, and used for what is there": meta["source_missing"] > 0,
-        "Kept, but no voice is heard, only a tone or noise": pd.Series(no_voice(meta)),
-        "Kept as a vowel, but running speech is heard": as_vowel & (meta["sound"] == "speech"),
-        "One recording under two speakers, who now count as one person": people > 1,
-    }.items():
+    copies = {
+        "one recording under two speakers, who now count as one person": (people > 1).to_numpy()
+    }
+    for what, rows in (doubtful(meta) | copies).items():
         if rows.any():
-            lines.append(f"{what} ({count(rows.sum(), 'file')}): {listing(meta['path'][rows], 2)}.")
+            lines.append(
+                f"{what.capitalize()} ({count(rows.sum(), 'file')}): {listing(meta['path'][rows], 2)}."
+            )
     return "\n".join(lines)

@@ -1,61 +1,49 @@
-"""`Head`: what every model shares, from input checks to the threshold."""
+"""`Head`: the base of every classifier, from its classes to its threshold."""
 
-import inspect
-from abc import ABC, abstractmethod
+import copy
+from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
-from os import PathLike
+from itertools import combinations
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
-from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from scipy.special import expit, logit, softmax
+from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pdembed.embeddings import Embeddings
+from pdembed.embeddings.outcomes import Outcome
 from pdembed.errors import PdembedError, listing
 from pdembed.evaluation.thresholds import youden_threshold
-from pdembed.heads import files, guards
+from pdembed.heads import guards
+from pdembed.heads.model import Model
 from pdembed.heads.rows import ROUTES, Rows
+from pdembed.options import check_number
 
-ROLES = ("train", "validation", "adapt")
+#: Statistics from fewer speakers are noise.
+FEWEST_SPEAKERS = 4
+#: With a stated prevalence, the threshold flags as many speakers as a detector would that is
+#: right about this share of patients and of controls.
+ASSUMED_ACCURACY = 0.85
 
 
-class Head(ClassifierMixin, BaseEstimator, ABC):
-    """The base of every model: one head for vowels and one for all other tasks.
+class Head(ClassifierMixin, Model):
+    """The base of every classifier. A subclass fills in `_fit` and `_log_odds`, for two classes.
 
-    A subclass fills in `_fit` and `_log_odds`, and may add `_notes`.
+    Several classes get a head for each pair. See `Model` for the attributes that all heads share.
 
     Attributes
     ----------
+    classes_ : ndarray
+        The outcome's values. Of two, the second is the one to detect.
     threshold_ : float
         A score at or above it is positive: Youden's J on ``validation``, or else 0.5.
-    routes_ : tuple of str
-        The heads that were trained, out of ``"vowel"`` and ``"other"``.
-    layers_, stats_ : tuple
-        What scoring reads.
-    weights_ : dict of ndarray
-        All that was learned.
-    backbone_ : BackboneIdentity or None
-        The checkpoint whose vectors it scores.
-    corpora_ : tuple of str
-        The corpora that it was fitted or adapted on; none for a plain array.
-    recipes_ : dict
-        Their `ClipRecipe`.
     """
 
-    #: Whether ``init`` changes the result, so that what it saw counts as seen.
-    _inherits_init: ClassVar[bool] = True
-
-    weights_: dict[str, np.ndarray]
-    layers_: tuple[int, ...]
-    stats_: tuple[str, ...]
-
-    @property
-    def uses_adapt(self) -> bool:
-        """Whether ``adapt`` has any effect."""
-        return False
+    #: Whether it takes more than two classes, and ``sample_weight``.
+    _several_classes: ClassVar[bool] = False
+    _weighs_rows: ClassVar[bool] = False
 
     @abstractmethod
     def _fit(self, train: Rows, validation: Rows | None, adapt: Rows | None, init: Any) -> None:
@@ -69,57 +57,22 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
     def _log_odds(self, rows: Rows, route: str) -> np.ndarray:
         """Score these rows with one trained head, each row whatever the others are."""
 
-    def _notes(self, rows: Rows, route: str) -> list[str]:
-        """Say what is special in how one trained head scores these rows."""
-        return []
-
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        *,
-        validation: Any = None,
-        adapt: Embeddings | None = None,
-        init: "Head | None" = None,
-    ) -> Self:
-        """Train a head for each task group that has both patients and controls.
-
-        Parameters
-        ----------
-        X : Embeddings or array of shape (n, dim)
-            Training clips. A plain array gets one head, and nothing checks its speakers.
-        y : array of shape (n,), optional
-            Labels. `Embeddings` bring their own.
-        validation : Embeddings, or (X, y) beside a plain array, optional
-            Other speakers, on whom the threshold is chosen.
-        adapt : Embeddings, optional
-            Target clips whose labels are never read. It has an effect only if ``uses_adapt``.
-        init : Head, optional
-            A fitted head of this class to start from. It is not changed.
-
-        Raises
-        ------
-        LeakError
-            If ``X`` was cut through a speaker's clips, or shares speakers with ``validation``.
-        PdembedError
-            If a row has no label, a class is missing, or the inputs' backbones differ.
-        """
-        if y is None and isinstance(X, Embeddings):
-            # Naming this frame would make a cycle that keeps X alive after the fit.
-            guards.refuse_search_without_labels(getattr(inspect.currentframe(), "f_back", None))
-        # Work on a copy, so that a refused fit leaves this head, which may be `init`, as it was.
-        fitted = type(self)(**self.get_params(deep=False))
-        fitted._check_and_fit(X, y, validation, adapt, init)
-        self.__dict__.pop("feature_names_in_", None)
-        self.__dict__.update(vars(fitted))
-        return self
+    def outcome_in(self, data: Embeddings) -> Outcome:
+        return Outcome.of(data.meta, getattr(self, "outcome", "label"))
 
     def decision_function(self, X: Any, *, route: str | None = None) -> np.ndarray:
-        """Return each row's log-odds of being a patient's, shape ``(n,)``. See `predict_proba`."""
-        return self._decide(self._routed(self._rows(X, "X"), route))
+        """Return the log-odds of being a patient, shape ``(n,)``; or of several classes, ``(n, k)``."""
+        rows = self._routed(self._rows(X, "X"), route)
+        if len(self.classes_) == 2:
+            return self._decide(rows)
+        # The values whose differences come nearest to every pair's log-odds.
+        logits = np.zeros((len(rows), len(self.classes_)))
+        for first, second, head in self._pairs():
+            logits[:, [first, second]] += np.outer(head._decide(rows), [-1, 1]) / len(self.classes_)
+        return logits
 
     def predict_proba(self, X: Any, *, route: str | None = None) -> np.ndarray:
-        """Return the scores for control and patient, shape ``(n, 2)``.
+        """Return a score for each of ``classes_``: for control and patient, shape ``(n, 2)``.
 
         Parameters
         ----------
@@ -128,105 +81,114 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
         route : {"vowel", "other"}, optional
             Force one head. By default a clip goes by its task, or to the only trained head.
         """
-        scores = expit(self.decision_function(X, route=route))
-        return np.column_stack([1 - scores, scores])
+        logits = self.decision_function(X, route=route)
+        if logits.ndim == 2:
+            return softmax(logits, axis=1)
+        return np.column_stack([1 - expit(logits), expit(logits)])
 
     def predict(self, X: Any, *, route: str | None = None) -> np.ndarray:
-        """Return each row's label: the patient's where the score reaches ``threshold_``."""
-        positive = self.predict_proba(X, route=route)[:, 1] >= self.threshold_
-        return self.classes_[positive.astype(int)]
+        """Return each row's class: of two, the second where the score reaches ``threshold_``."""
+        scores = self.scores(X, route=route)
+        return self.classes_[
+            scores.argmax(axis=1) if scores.ndim == 2 else (scores >= self.threshold_).astype(int)
+        ]
+
+    def scores(self, X: Any, *, route: str | None = None) -> np.ndarray:
+        scores = self.predict_proba(X, route=route)
+        return scores[:, 1] if scores.shape[1] == 2 else scores
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return the accuracy of `predict`. `pdembed.evaluate` says much more."""
-        labels = guards.labels_of(X, y, "X") if isinstance(X, Embeddings) else y
+        labels = guards.outcomes_of(X, y, self.outcome_, "X") if isinstance(X, Embeddings) else y
         return float(super().score(X, labels, sample_weight))
-
-    def notes(self, X: Any, *, route: str | None = None) -> list[str]:
-        """Say in plain sentences what is special in how these rows are scored."""
-        rows = self._rows(X, "X")
-        if rows.source is None:
-            return []
-        routed = self._routed(rows, route)
-        notes = []
-        if route is None and (moved := routed.route != rows.route).any():
-            tasks = listing(rows.source.meta["task"][moved].unique())
-            notes.append(
-                f"No head was trained for the task {tasks}, so {moved.sum():,} clips were scored "
-                f"by the head for {'vowels' if self.routes_ == ('vowel',) else 'other tasks'}."
-            )
-        for corpus in rows.corpora:
-            used, given = self.recipes_.get(corpus), rows.source.recipes.get(corpus)
-            if used and given and used.cut_settings() != given.cut_settings():
-                notes.append(
-                    f"The clips of {corpus} were cut with another recipe than in training."
-                )
-        for name in self.routes_:
-            if len(own := routed.on(name)):
-                notes += self._notes(own, name)
-        return notes
-
-    def seen(self, X: Any) -> np.ndarray:
-        """Mark the rows whose speaker, or very recording, was in training or validation."""
-        return self._among(X, "train", "validation")
-
-    def adapted_on(self, X: Any) -> np.ndarray:
-        """Mark the rows whose speaker, or very recording, was used as ``adapt``."""
-        return self._among(X, "adapt")
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the head, its threshold, recipes and backbone identity for `load_model`.
-
-        The file holds no pickle, and replaces an older model only once it is whole.
-        """
-        check_is_fitted(self)
-        files.save_model(self, path)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self._several_classes
         return tags
 
-    def _check_and_fit(self, X: Any, y: Any, validation: Any, adapt: Any, init: Any) -> None:
-        train = self._training_rows(X, y)
-        held_out = self._validation_rows(validation)
-        target = self._adapt_rows(adapt)
-        if init is not None:
-            if type(init) is not type(self) or not hasattr(init, "weights_"):
-                raise PdembedError(f"init={init!r} must be a fitted {type(self).__name__}.")
-            init._rows(X, "X, which init must be able to score,")
-        inherited = init if self._inherits_init else None
-        self._remember(dict(zip(ROLES, (train, held_out, target), strict=True)), inherited)
+    def _targets(self, X: Any, y: Any) -> np.ndarray:
+        self.outcome_ = self.outcome_in(X) if isinstance(X, Embeddings) else Outcome()
+        labels = guards.outcomes_of(X, y, self.outcome_, "X") if isinstance(X, Embeddings) else y
+        self.classes_ = guards.classes_of(
+            labels, self.outcome_.classes, several=self._several_classes
+        )
+        return self._indices(labels)
 
-        both = [len(np.unique(train.y[train.route == route])) == 2 for route in range(len(ROUTES))]
-        if not any(both):
+    def _indices(self, labels: Any) -> np.ndarray:
+        return (np.asarray(labels)[:, None] == self.classes_).argmax(axis=1)
+
+    def _learn(
+        self, train: Rows, validation: Any, adapt: Rows | None, init: Any, prevalence: Any
+    ) -> None:
+        if not self._weighs_rows and (train.weight != train.weight[0]).any():
             raise PdembedError(
-                "All vowel clips are of one class and all other clips of the other, so a head "
-                "could learn only the task. Add patients and controls who did the same task."
+                f"{type(self).__name__} takes no sample_weight. HeadClassifier does."
             )
-        kept = inherited.routes_ if inherited else ()
-        self.routes_ = tuple(r for r, has in zip(ROUTES, both, strict=True) if has or r in kept)
+        if prevalence is not None:
+            check_number("prevalence", prevalence, 0, 1)
+            if adapt is None or len(self.classes_) > 2:
+                raise PdembedError(
+                    "prevalence= is the share of patients in adapt=, so it needs adapt= and two classes."
+                )
+        held_out = self._validation_rows(validation)
+        self._meet(
+            train, held_out, adapt if self.uses_adapt or prevalence is not None else None, init
+        )
+        complete = [
+            len(np.unique(train.y[train.route == n])) == len(self.classes_)
+            for n in range(len(ROUTES))
+        ]
+        if not any(complete):
+            raise PdembedError(
+                "Neither the vowels nor the other clips hold every class, so a head could learn "
+                "only the task. Add patients and controls who did the same task."
+            )
+        kept = init.routes_ if init is not None and self._inherits_init else ()
+        self.routes_ = tuple(r for r, has in zip(ROUTES, complete, strict=True) if has or r in kept)
         held_out = None if held_out is None else self._routed(held_out, None)
-        self._fit(train[np.take(both, train.route)], held_out, target, init)
+        train, heard = train[np.take(complete, train.route)], adapt if self.uses_adapt else None
         self.threshold_ = 0.5
+        self.shifts_: list[list[Any]] = []
+        if len(self.classes_) > 2:
+            self._fit_pairs(train, heard)
+            return
+        self._fit(train, held_out, heard, init)
         if held_out is not None:
             self.threshold_ = youden_threshold(held_out.y, expit(self._decide(held_out)))
+        if prevalence is not None and adapt is not None:
+            self._place_threshold(adapt, prevalence)
 
-    def _training_rows(self, X: Any, y: Any) -> Rows:
-        if isinstance(X, Embeddings):
-            if not len(X):
-                raise PdembedError("There are no clips to fit on.")
-            guards.refuse_parted_speakers(X)
-            y = guards.labels_of(X, y, "X")
-            self.backbone_, self.n_features_in_ = X.backbone, X.shape[1]
-        elif isinstance(X, str | PathLike):
-            raise PdembedError("A head fits on clips, not on a path: pass pdembed.load(cache).")
-        else:
-            X, y = validate_data(self, X, y, dtype=np.float32, order="C")
-            self.backbone_ = None
-        self.classes_ = guards.two_classes(y)
-        rows = Rows.of(X, (y == self.classes_[1]).astype(int))
-        self.corpora_: tuple[str, ...] = () if rows.source is None else rows.corpora
-        return rows
+    def _fit_pairs(self, train: Rows, adapt: Rows | None) -> None:
+        weights = {}
+        for first, second in combinations(range(len(self.classes_)), 2):
+            own = train[np.isin(train.y, [first, second])]
+            self._fit(replace(own, y=(own.y == second).astype(int)), None, adapt, None)
+            weights |= {f"{first}-{second}/{name}": value for name, value in self.weights_.items()}
+        self.weights_ = weights
+
+    def _pairs(self) -> Iterator[tuple[int, int, Self]]:
+        """Yield each pair of classes with its own head."""
+        for first, second in combinations(range(len(self.classes_)), 2):
+            head, prefix = copy.copy(self), f"{first}-{second}/" if len(self.classes_) > 2 else ""
+            head.weights_ = {
+                k.removeprefix(prefix): v for k, v in self.weights_.items() if k.startswith(prefix)
+            }
+            yield first, second, head
+
+    def _place_threshold(self, adapt: Rows, prevalence: float) -> None:
+        """Shift the scores of each unlabelled corpus until a plausible share of it is flagged."""
+        flagged = prevalence * ASSUMED_ACCURACY + (1 - prevalence) * (1 - ASSUMED_ACCURACY)
+        for group in ROUTES:
+            for corpus, rows in self._routed(adapt, None).of_group(group).by_corpus():
+                speaker = np.unique(rows.speaker, return_inverse=True)[1]
+                if [corpus, group] not in self.met_.placed and speaker.max() + 1 >= FEWEST_SPEAKERS:
+                    by_speaker = np.bincount(speaker, self._decide(rows)) / np.bincount(speaker)
+                    level = logit(np.clip(self.threshold_, 1e-9, 1 - 1e-9))
+                    self.shifts_.append(
+                        [corpus, group, level - np.quantile(by_speaker, 1 - flagged)]
+                    )
+                    self.met_.placed.append([corpus, group])
 
     def _validation_rows(self, validation: Any) -> Rows | None:
         X, y = validation if isinstance(validation, tuple) else (validation, None)
@@ -234,93 +196,18 @@ class Head(ClassifierMixin, BaseEstimator, ABC):
             return None
         rows = self._checked(X, "validation")
         if rows.source is not None:
-            y = guards.labels_of(rows.source, y, "validation")
+            y = guards.outcomes_of(rows.source, y, self.outcome_, "validation")
         elif np.shape(y) != (len(rows),):
             raise PdembedError("With plain arrays, pass validation=(X, y), with a label per row.")
-        if set(np.unique(y)) != set(self.classes_):
+        if len(self.classes_) == 2 and set(np.unique(y)) != set(self.classes_):
             raise PdembedError(
                 f"validation has the labels {listing(np.unique(y))}, but a threshold needs both "
                 f"of {listing(self.classes_)}. Give it more speakers, or leave it out."
             )
-        rows.y[:] = np.asarray(y) == self.classes_[1]
-        return rows
-
-    def _adapt_rows(self, adapt: Any) -> Rows | None:
-        if adapt is None or not len(adapt):
-            return None
-        if not isinstance(adapt, Embeddings) or not self.corpora_:
-            raise PdembedError(
-                "adapt= needs Embeddings on both sides, because it goes by corpus. Wrap arrays "
-                "with Embeddings.from_arrays(X, meta), giving meta a corpus column."
-            )
-        rows = self._checked(adapt, "adapt")
-        return rows if self.uses_adapt else None
-
-    def _remember(self, roles: dict[str, Rows | None], init: "Head | None") -> None:
-        """Keep who and what the head has met, and refuse validation on training speakers."""
-        self.hashes_: dict[str, np.ndarray] = {}
-        self.recipes_: dict[str, Any] = dict(init.recipes_) if init else {}
-        corpora = set(init.corpora_) if init else set()
-        for role, rows in roles.items():
-            hashes = init.hashes_[role] if init else np.empty(0, np.uint64)
-            if rows is not None and (data := rows.source) is not None:
-                own = guards.identities(rows)
-                hashes = np.sort(pd.unique(np.append(hashes, own)))
-                if role == "validation":
-                    guards.refuse_shared_speakers(data, guards.among(own, self.hashes_["train"]))
-                else:
-                    corpora.update(rows.corpora)
-                    self.recipes_ |= {c: data.recipes[c] for c in rows.corpora if c in data.recipes}
-            self.hashes_[role] = hashes
-        self.corpora_ = tuple(sorted(corpora))
-
-    def _among(self, X: Any, *roles: str) -> np.ndarray:
-        check_is_fitted(self)
-        if not isinstance(X, Embeddings):
-            return np.zeros(len(X), bool)
-        hashes = guards.identities(X)
-        return np.any([guards.among(hashes, self.hashes_[role]) for role in roles], axis=0)
-
-    def _rows(self, X: Any, name: str) -> Rows:
-        check_is_fitted(self)
-        return self._checked(X, name)
-
-    def _checked(self, X: Any, name: str) -> Rows:
-        """Accept only input of the kind, backbone and width that the head is fitted on."""
-        if isinstance(X, Embeddings) != bool(self.corpora_):
-            raise PdembedError(
-                f"{name} must be Embeddings, like the head's training data, so that tasks and "
-                "corpora are known. Embeddings.from_arrays(X, meta) wraps an array."
-                if self.corpora_
-                else f"{name} must be a plain array, like the head's training data. Pass "
-                "data.features(layer), or fit the head on Embeddings."
-            )
-        if not isinstance(X, Embeddings):
-            return Rows.of(validate_data(self, X, reset=False, dtype=np.float32, order="C"))
-        if X.backbone != self.backbone_ or X.shape[1] != self.n_features_in_:
-            given = X.backbone or f"arrays of {X.shape[1]} columns"
-            fitted = self.backbone_ or f"arrays of {self.n_features_in_} columns"
-            raise PdembedError(
-                f"{name} comes from {given}, but the head is for {fitted}. "
-                "Extract with the head's backbone, or fit a head on these vectors."
-            )
-        return Rows.of(X)
-
-    def _routed(self, rows: Rows, route: str | None) -> Rows:
-        """Point each row at the head that scores it."""
-        if route is not None and route not in self.routes_:
-            raise PdembedError(
-                f"route={route!r} names no trained head: there is "
-                f"{listing(map(repr, self.routes_))}. A head is trained only on a task group with "
-                "both patients and controls."
-            )
-        if route is None and len(self.routes_) == len(ROUTES):
-            return rows
-        return replace(rows, route=np.full(len(rows), ROUTES.index(route or self.routes_[0])))
+        return replace(rows, y=self._indices(y))
 
     def _decide(self, rows: Rows) -> np.ndarray:
-        log_odds = np.empty(len(rows))
-        for route in self.routes_:
-            if (own := rows.route == ROUTES.index(route)).any():
-                log_odds[own] = self._log_odds(rows[own], route)
+        log_odds = self._each_route(rows, self._log_odds)
+        for corpus, group, shift in self.shifts_:
+            log_odds[rows.among(corpus, group)] += shift
         return log_odds

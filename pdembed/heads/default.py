@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
+from functools import partial
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
+from pdembed.audio.conditions import Augmentation
 from pdembed.errors import PdembedError, listing
-from pdembed.heads import transfer
-from pdembed.heads.base import Head
-from pdembed.heads.domains import find_domains
+from pdembed.heads import regressions
+from pdembed.heads.base import FEWEST_SPEAKERS, Head
+from pdembed.heads.domains import Domain, find_domains
+from pdembed.heads.regressions import Regressions, Scorer
 from pdembed.heads.rows import ROUTES, Rows
-from pdembed.heads.transfer import FEWEST_SPEAKERS, Regressions, Scorer
 from pdembed.options import check_number
 
 _CLIPS = {"vowel": "vowels", "other": "non-vowel clips"}
@@ -35,6 +40,13 @@ class HeadClassifier(Head):
     C : float, optional
         The inverse of the L2 penalty, per speaker. By default 0.01, or 6 / the number of features
         if that is more.
+    outcome : str
+        The column to predict: ``label``, or any other with two or more classes.
+    adjust : str or list of str, optional
+        Columns, such as age and sex, that the head is trained not to use. Scoring does not need
+        them.
+    robust : bool
+        Also learn from the degraded copies that ``extract(..., augment=2)`` stores.
     balance : bool
         Weigh the classes of a corpus alike, and the speakers of a class, and a large corpus by
         the square root of its size. Otherwise every clip counts once.
@@ -59,6 +71,7 @@ class HeadClassifier(Head):
     """
 
     _inherits_init = False
+    _several_classes = _weighs_rows = True
 
     def __init__(
         self,
@@ -66,6 +79,9 @@ class HeadClassifier(Head):
         stats: Any = None,
         C: float | None = None,
         *,
+        outcome: str = "label",
+        adjust: Any = None,
+        robust: bool = False,
         balance: bool = True,
         centre: bool = True,
         rescale: bool = False,
@@ -76,6 +92,9 @@ class HeadClassifier(Head):
         self.layers = layers
         self.stats = stats
         self.C = C
+        self.outcome = outcome
+        self.adjust = adjust
+        self.robust = robust
         self.balance = balance
         self.centre = centre
         self.rescale = rescale
@@ -88,6 +107,29 @@ class HeadClassifier(Head):
         """Whether ``adapt`` has any effect."""
         return bool(self.centre)
 
+    @property
+    def coefficients_(self) -> pd.DataFrame:
+        """The change in log-odds for one standard deviation of each feature, by name.
+
+        It has a column for each task group and corpus. Positive means more like a patient.
+        """
+        check_is_fitted(self)
+        if "scale" not in self.weights_:
+            raise AttributeError(
+                "coefficients_ needs two classes, and a head fitted by this release."
+            )
+        width = self.n_features_in_
+        names = self.columns_ or [f"{stat} {n}" for stat in self.stats_ for n in range(width)]
+        return pd.DataFrame(
+            {
+                (route, corpus): self.weights_["coef"][ROUTES.index(route), n]
+                * self.weights_["scale"][r]
+                for r, route in enumerate(self.routes_)
+                for n, corpus in enumerate(self.weights_["corpora"].tolist())
+            },
+            index=list(names),
+        )
+
     def _fit(self, train: Rows, validation: Rows | None, adapt: Rows | None, init: Any) -> None:
         if self.C is not None:
             check_number("C", self.C, 1e-12)
@@ -95,8 +137,12 @@ class HeadClassifier(Head):
             raise PdembedError("recalibrate=True needs validation=: other speakers of the target.")
         self.layers_ = train.choose_layers(self.layers, train.default_layers())
         self.stats_ = train.choose_stats(self.stats, train.stored_stats)
-        if init and (init.layers_, init.stats_) != (self.layers_, self.stats_):
+        if init and (
+            (init.layers_, init.stats_) != (self.layers_, self.stats_) or len(init.classes_) > 2
+        ):
             init = None
+        if self.robust:
+            train = _with_copies(train)
         fits = {route: self._regress(train.on(route), route, init) for route in self.routes_}
         table = [self._scorers(group, fits, adapt) for group in ROUTES]
         if self.recalibrate and validation:
@@ -110,8 +156,13 @@ class HeadClassifier(Head):
             for field in fields(Scorer)
         }
         self.weights_["corpora"] = np.array(names)
+        self.weights_["scale"] = np.nan_to_num(
+            [own.scale for own in fits.values()], posinf=0
+        ).astype("f4")
         for route, fitted in fits.items():
-            present = [name for name, _ in train.on(route).by_corpus()]
+            present = np.take(
+                train.corpora, np.unique(train.corpus[train.route == ROUTES.index(route)])
+            )
             left_out = [name for name in present if name not in fitted.scorers]
             self.weights_[f"{route}/left_out"] = np.isin(names, left_out)
             self.weights_[f"{route}/joined"] = np.isin(names, fitted.joined if self.centre else ())
@@ -125,12 +176,32 @@ class HeadClassifier(Head):
             names = init.weights_["corpora"].tolist()
             starts = dict(zip(names, init.weights_[f"{route}/own"], strict=True))
             starts[None] = init.weights_[f"{route}/shared"]
-        domains = find_domains(rows, by_corpus=bool(self.centre), balance=self.balance)
-        X = self._features(rows[np.concatenate([domain.positions for domain in domains])])
-        return transfer.fit_regressions(X, domains, self._settings(), starts)
+        parts = [rows[own] for own in find_domains(rows, by_corpus=bool(self.centre))]
+        if self._workspace is None or self.adjust is not None:
+            return regressions.fit_regressions(
+                list(map(self._domain, parts)), self._settings(), starts
+            )
+        # The folds of a study share their sources, which are so read, centred and fitted once.
+        keys = [(self._settings(), self.layers_, self.stats_, part.identity()) for part in parts]
+        row_bytes = 4 * self.n_features_in_ * len(self.stats_)
+        workspace = self._workspace
 
-    def _settings(self) -> transfer.Settings:
-        return transfer.Settings(
+        def fit() -> Regressions:
+            domains = [
+                workspace.get(key, partial(self._domain, part), len(part) * row_bytes)
+                for key, part in zip(keys, parts, strict=True)
+            ]
+            return regressions.fit_regressions(domains, self._settings(), starts)
+
+        return workspace.get(tuple(keys), fit, 8 * len(parts) * row_bytes)
+
+    def _domain(self, rows: Rows) -> Domain:
+        return Domain.of(
+            rows, self._features(rows), rows.covariates(self.adjust), balance=self.balance
+        )
+
+    def _settings(self) -> regressions.Settings:
+        return regressions.Settings(
             C=self.C,
             balance=self.balance,
             rescale=self.rescale,
@@ -138,6 +209,7 @@ class HeadClassifier(Head):
             smooth=self.smooth,
             dim=self.n_features_in_,
             from_backbone=self.backbone_ is not None,
+            knows_speakers=bool(self.corpora_),
         )
 
     def _scorers(
@@ -151,8 +223,8 @@ class HeadClassifier(Head):
         for name, rows in adapt.of_group(group).by_corpus() if adapt else ():
             if len(np.unique(rows.speaker)) >= FEWEST_SPEAKERS and name not in fitted.joined:
                 scorer, X = scorers.get(name, scorers[None]), self._features(rows)
-                scorers[name] = transfer.adapted(
-                    scorer, X, rows.speaker, fitted.scale, self._settings()
+                scorers[name] = regressions.adapted(
+                    scorer, X, rows.speaker, fitted, self._settings()
                 )
         return scorers
 
@@ -160,7 +232,7 @@ class HeadClassifier(Head):
         for name, rows in validation.by_corpus():
             if len(np.unique(rows.y)) == 2:
                 scorer, X = scorers.get(name, scorers[None]), self._features(rows)
-                scorers[name] = transfer.recalibrated(scorer, X, rows.speaker, rows.y)
+                scorers[name] = regressions.recalibrated(scorer, X, rows.speaker, rows.y)
 
     def _features(self, rows: Rows) -> np.ndarray:
         return rows.features(self.layers_, self.stats_, log_std=True)
@@ -186,6 +258,12 @@ class HeadClassifier(Head):
         return log_odds
 
     def _notes(self, rows: Rows, route: str) -> list[str]:
+        if "corpora" not in self.weights_:  # Several classes.
+            return list(
+                dict.fromkeys(
+                    note for *_, head in self._pairs() for note in head._notes(rows, route)
+                )
+            )
         notes = []
         names = self.weights_["corpora"]
         if len(left_out := names[self.weights_[f"{route}/left_out"]]):
@@ -199,8 +277,6 @@ class HeadClassifier(Head):
                 f"The {_CLIPS[route]} of {listing(joined)} hold one class each, so they were "
                 "treated as one corpus. The head may be telling the corpora apart, not the classes."
             )
-        remedy = f"Fit with adapt= and the audio of {FEWEST_SPEAKERS} or more of its speakers."
-        remedy = remedy if self.centre else "Only centre=True can adapt to it."
         for name, group, column, _ in self._parts(rows):
             labelled, heard, validated = (
                 self.weights_[key][group, column] for key in ("size", "unlabelled", "validated")
@@ -211,16 +287,12 @@ class HeadClassifier(Head):
                     f"The probabilities for {clips} were recalibrated on {validated:,.0f} "
                     "validation speakers, and assume their share of patients."
                 )
-            elif not labelled and not heard:
-                notes.append(
-                    f"The head has no statistics for {clips}, so they got the shared regression "
-                    "and the training corpora's average centre. That ranks clips, but may shift "
-                    f"all their scores, so the threshold may not fit. {remedy}"
-                )
+            elif not labelled and [name, ROUTES[group]] in self.met_.placed:
+                continue
             elif not labelled:
                 notes.append(
-                    f"The head centred {clips} on {heard:,.0f} unlabelled speakers, as if about "
-                    "half of them were patients. If few are, the scores are too high."
+                    f"The head has no labelled speakers for {clips}. It can rank them, but all "
+                    "their scores may be too high or too low, so its threshold means little there."
                 )
             elif not heard and labelled < FEWEST_SPEAKERS:
                 notes.append(
@@ -228,3 +300,13 @@ class HeadClassifier(Head):
                     "threshold may not fit. Add labelled speakers, or unlabelled ones as adapt=."
                 )
         return notes
+
+
+def _with_copies(train: Rows) -> Rows:
+    keys = (Augmentation(number).key for number in count())
+    if not (stored := list(takewhile(lambda key: train.vectors.copies(key)[1].any(), keys))):
+        raise PdembedError(
+            "robust=True learns from degraded copies, and these clips have none. Run extract "
+            "again with augment=2, and use what it returns."
+        )
+    return train.with_copies(stored)

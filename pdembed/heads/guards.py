@@ -9,9 +9,9 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import column_or_1d
 
 from pdembed.embeddings import Embeddings
+from pdembed.embeddings.outcomes import Outcome
 from pdembed.embeddings.speakers import speaker_names
 from pdembed.errors import LeakError, PdembedError, listing
-from pdembed.heads.rows import Rows
 
 
 def refuse_search_without_labels(caller: FrameType | None) -> None:
@@ -38,27 +38,34 @@ def refuse_parted_speakers(data: Embeddings) -> None:
         )
 
 
-def labels_of(data: Embeddings, y: Any, name: str) -> np.ndarray:
-    """Return a label for every row: ``y`` if it is given, or else the data's own."""
-    labels = data.y if y is None else column_or_1d(y, warn=True)
-    if len(labels) != len(data):
-        raise PdembedError(f"y has {len(labels):,} labels, but {name} has {len(data):,} rows.")
-    if labels.dtype.kind == "f" and len(rows := np.flatnonzero(np.isnan(labels))):
+def outcomes_of(data: Embeddings, y: Any, outcome: Outcome, name: str) -> np.ndarray:
+    """Return an outcome for every row: ``y`` if it is given, or else the data's own."""
+    if y is None:
+        values = outcome.values(data.meta)
+        missing = np.isnan(values)
+        if outcome.classes:
+            values = np.array(outcome.classes)[np.nan_to_num(values).astype(int)]
+    else:
+        values = column_or_1d(y, warn=True)
+        missing = pd.isna(values)
+    if len(values) != len(data):
+        raise PdembedError(f"y has {len(values):,} labels, but {name} has {len(data):,} rows.")
+    if len(rows := np.flatnonzero(missing)):
         raise PdembedError(
-            f"{len(rows):,} rows of {name} have no label: rows {listing(rows)}, of "
+            f"{len(rows):,} rows of {name} have no {outcome.column}: rows {listing(rows)}, of "
             f"{listing(speaker_names(data.meta.iloc[rows]))}. Drop them with "
-            "data.exclude(label=None), or pass them as adapt=, which reads no labels."
+            f"data.exclude({outcome.column}=None), or pass them as adapt=, which reads no labels."
         )
-    return labels
+    return values
 
 
-def two_classes(labels: np.ndarray) -> np.ndarray:
-    """Return the control's label and the patient's."""
+def classes_of(labels: np.ndarray, order: tuple[Any, ...], *, several: bool) -> np.ndarray:
+    """Return the classes that the labels hold, in this order if they are all in it."""
     if labels.dtype.kind not in "biu":
         type_of_target(labels, input_name="y", raise_unknown=True)
         check_classification_targets(labels)
     classes = np.unique(labels)
-    if len(classes) > 2:
+    if len(classes) > 2 and not several:
         raise PdembedError(
             f"Only binary classification is supported. The labels are {listing(classes)}."
         )
@@ -67,34 +74,5 @@ def two_classes(labels: np.ndarray) -> np.ndarray:
             f"The training rows hold one class only (label {listing(classes)}). "
             "A head needs both patients and controls."
         )
-    return classes
-
-
-def identities(data: Embeddings | Rows) -> np.ndarray:
-    """Hash each row's speaker and its recording: ``(2, n)``. Without audio, the speaker twice.
-
-    Saved models hold these hashes, so the formulas are part of their format.
-    """
-    rows = data if isinstance(data, Rows) else Rows.of(data)
-    hashes = np.stack([rows.speaker, rows.speaker])
-    if rows.source is not None and "audio_id" in rows.source.meta:
-        audio = np.asarray(rows.source.meta["audio_id"], dtype=object)[rows.positions]
-        known = pd.notna(audio)
-        hashes[1, known] = pd.util.hash_array(audio[known], categorize=False)
-    return hashes
-
-
-def among(hashes: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Mark the rows of `identities` whose speaker or recording is in a sorted array of hashes."""
-    found = known.searchsorted(hashes, "right") > known.searchsorted(hashes, "left")
-    return np.asarray(found.any(axis=0))
-
-
-def refuse_shared_speakers(validation: Embeddings, shared: np.ndarray) -> None:
-    """Refuse validation rows whose speakers are learned from."""
-    if shared.any():
-        raise LeakError(
-            "validation shares speakers or recordings with the training data: "
-            f"{listing(speaker_names(validation.meta[shared]))}. "
-            "Take both from one call of data.split()."
-        )
+    known = set(classes.tolist()) <= set(order)
+    return classes[np.argsort([order.index(own) for own in classes.tolist()])] if known else classes

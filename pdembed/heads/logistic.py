@@ -5,7 +5,7 @@ subspace, and Newton's method finds the best point of that subspace from remembe
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import expit
@@ -19,12 +19,55 @@ MAX_PASSES = 5000
 ROWS_PER_SAMPLED, MAX_SAMPLED = 24, 1024
 
 
+class Stack:
+    """Blocks of rows that multiply as one matrix, so that fits can share them without copying."""
+
+    __array_ufunc__ = None  # So that NumPy leaves `vector @ stack` to this class.
+
+    def __init__(self, blocks: Sequence[np.ndarray]) -> None:
+        self._blocks, self._ends = blocks, np.cumsum([len(block) for block in blocks])
+        self.shape = int(self._ends[-1]), blocks[0].shape[1]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __matmul__(self, vector: np.ndarray) -> np.ndarray:
+        return np.concatenate([block @ vector for block in self._blocks])
+
+    def __rmatmul__(self, vector: np.ndarray) -> np.ndarray:
+        pairs = zip(self._blocks, self._ends.tolist(), strict=True)
+        return np.sum([vector[end - len(block) : end] @ block for block, end in pairs], axis=0)
+
+    def __getitem__(self, rising: np.ndarray) -> np.ndarray:
+        parts = zip(
+            self._blocks,
+            self._ends,
+            np.split(rising, rising.searchsorted(self._ends)),
+            strict=False,
+        )
+        return np.concatenate([block[rows - end + len(block)] for block, end, rows in parts])
+
+
+Matrix = np.ndarray | Stack
+
+
+def blind_to(directions: np.ndarray | None, scale: np.ndarray) -> np.ndarray:
+    """Return orthonormal rows that span these directions of the features, once standardised."""
+    if directions is None:
+        return np.zeros((0, len(scale)))
+    scaled = directions / scale
+    scaled /= np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300
+    _, sizes, basis = np.linalg.svd(scaled, full_matrices=False)
+    return basis[sizes > 1e-4]
+
+
 def fit_logistic(
-    X: np.ndarray,
+    X: Matrix,
     scale: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
     start: np.ndarray | None = None,
+    blind: np.ndarray | None = None,
 ) -> tuple[np.ndarray, float]:
     """Minimise ``sum(weights * log_loss) + |coef * scale|^2 / 2``.
 
@@ -40,6 +83,8 @@ def fit_logistic(
         Labels, 0 or 1, and each row's weight times ``C``.
     start : array of shape (dim,), optional
         A guess at ``coef``, which only saves time.
+    blind : array of shape (k, dim), optional
+        Directions in which ``X`` may move without changing the scores.
 
     Returns
     -------
@@ -53,6 +98,8 @@ def fit_logistic(
     products = np.ones((MAX_DIRECTIONS, len(X)))
     position, size = np.zeros(MAX_DIRECTIONS), 1
     direction = np.zeros(X.shape[1]) if start is None else start * np.where(shrink, scale, 0)
+    hidden = blind_to(blind, scale)
+    direction -= hidden @ direction @ hidden
     guess = float(np.linalg.norm(direction))
     # Rounding in float32 hides any gradient shorter than this.
     floor = 1e-7 * np.sqrt(X.shape[1]) * np.linalg.norm(weights)
@@ -66,6 +113,8 @@ def fit_logistic(
         errors, settled = _newton_step(position[:size], products[:size], y, weights)
         coef = position[:size] @ basis[:size]
         direction = (errors.astype(np.float32) @ X) * shrink + coef
+        if blind is not None:
+            direction -= hidden @ direction @ hidden
         length, distance = np.linalg.norm(coef), np.linalg.norm(direction)
         if settled and distance <= TOLERANCE * length + 10 * floor:
             break
@@ -74,6 +123,7 @@ def fit_logistic(
             precondition = _preconditioner(X, shrink, errors, weights)
         if precondition:
             direction = precondition(direction)
+            direction -= hidden @ direction @ hidden
         if size == MAX_DIRECTIONS:
             products[1] = position[1:] @ products[1:] / length
             basis[1], position[1], size = coef / length, length, 2
@@ -83,7 +133,7 @@ def fit_logistic(
 
 
 def _preconditioner(
-    X: np.ndarray, shrink: np.ndarray, errors: np.ndarray, weights: np.ndarray
+    X: Matrix, shrink: np.ndarray, errors: np.ndarray, weights: np.ndarray
 ) -> Callable[[np.ndarray], np.ndarray]:
     """Invert the Hessian of a few rows, which are sampled evenly by their curvature."""
     curvature = np.cumsum(np.abs(errors) * (1 - np.abs(errors) / weights))

@@ -1,18 +1,19 @@
 """`Rows`: checked input in the one form that every head's hooks receive."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
+from scipy.sparse import csr_array
 
+from pdembed.backbone.identity import early_layers
 from pdembed.embeddings import Embeddings
-from pdembed.embeddings.speakers import SPEAKER, hash_rows
 from pdembed.embeddings.vectors import ArrayStore, Vectors, layer_name
 from pdembed.errors import PdembedError, listing
+from pdembed.heads.covariates import design
 from pdembed.heads.features import Features
 from pdembed.options import as_list
 
@@ -30,7 +31,7 @@ class Rows:
     positions : ndarray
         The rows' numbers in their source.
     y : ndarray
-        1 for a patient and 0 for a control; -1 where labels are not read.
+        1 for a patient and 0 for a control, a class's index or a number; -1 where labels are not read.
     group : ndarray
         Each row's index in `ROUTES`, by its task. An array's rows are all "other".
     route : ndarray
@@ -41,6 +42,10 @@ class Rows:
         Each row's index in ``corpora``.
     corpora : tuple of str
         The source's corpora, sorted. An array has one, without a name.
+    weight : ndarray
+        The user's ``sample_weight``, or ones.
+    fill : ndarray or None
+        What stands in for a gap in each column.
     """
 
     source: Embeddings | None
@@ -52,17 +57,31 @@ class Rows:
     speaker: np.ndarray
     corpus: np.ndarray
     corpora: tuple[str, ...]
+    weight: np.ndarray
+    fill: np.ndarray | None = None
 
     @classmethod
     def of(cls, X: Embeddings | np.ndarray, y: np.ndarray | None = None) -> "Rows":
-        positions = np.arange(len(X))
+        positions, weight = np.arange(len(X)), np.ones(len(X))
         y = np.full(len(X), -1) if y is None else y
         if isinstance(X, Embeddings):
-            group, speaker, corpus, corpora = _coded(X)
-            return cls(X, X.vectors, positions, y, group, group, speaker, corpus, corpora)
+            people, group = X.people, (~X.people.vowel).astype(np.intp)
+            corpus = (np.cumsum(np.bincount(people.corpus) > 0) - 1)[people.corpus]
+            return cls(
+                X,
+                X.vectors,
+                positions,
+                y,
+                group,
+                group,
+                people.speaker,
+                corpus,
+                people.corpora,
+                weight,
+            )
         vectors = Vectors.of(ArrayStore({layer_name(0, "mean"): X}), positions)
-        route, speaker = np.ones_like(y), positions.astype(np.uint64)
-        return cls(None, vectors, positions, y, route, route, speaker, np.zeros_like(y), ("",))
+        route, speaker = np.ones_like(positions), positions.astype(np.uint64)
+        return cls(None, vectors, positions, y, route, route, speaker, route - 1, ("",), weight)
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -70,7 +89,7 @@ class Rows:
     def __getitem__(self, rows: np.ndarray) -> "Rows":
         columns = {
             name: getattr(self, name)[rows]
-            for name in ("positions", "y", "group", "route", "speaker", "corpus")
+            for name in ("positions", "y", "group", "route", "speaker", "corpus", "weight")
         }
         return replace(self, vectors=self.vectors.take(rows), **columns)
 
@@ -86,6 +105,48 @@ class Rows:
         """Return the name and the rows of each corpus that has any."""
         return [(self.corpora[own], self[self.corpus == own]) for own in np.unique(self.corpus)]
 
+    def identity(self) -> Hashable:
+        """Return a key that is equal for the same vectors, corpora, labels, weights and fill."""
+        arrays = self.vectors.store_of, self.vectors.rows, self.speaker, self.y, self.weight
+        content = b"".join(own.tobytes() for own in (*arrays, np.asarray(self.fill, float)))
+        return self.vectors.stores, hashlib.sha1(content, usedforsecurity=False).digest()
+
+    def among(self, corpus: str, group: str) -> np.ndarray:
+        """Mark the rows of one corpus and task group."""
+        code = self.corpora.index(corpus) if corpus in self.corpora else -1
+        return (self.corpus == code) & (self.group == ROUTES.index(group))
+
+    def varied_groups(self) -> list[list[str]]:
+        """List each corpus and task group whose rows have more than one outcome."""
+        pairs = [[corpus, group] for corpus in self.corpora for group in ROUTES]
+        return [pair for pair in pairs if len(y := self.y[self.among(*pair)]) and np.ptp(y)]
+
+    def covariates(self, columns: Any) -> np.ndarray | None:
+        """Check a head's ``adjust=``, and return those columns as numbers."""
+        if columns is None or not (names := as_list(columns)):
+            return None
+        if self.source is None:
+            raise PdembedError(
+                "adjust= names columns, so it needs Embeddings and not a plain array."
+            )
+        return design(self.source.meta, names).to_numpy(float)[self.positions]
+
+    def with_copies(self, conditions: Sequence[str]) -> "Rows":
+        """Add each row's degraded copies, as further clips of its speaker."""
+        vectors, numbers = self.vectors, [np.arange(len(self))]
+        for condition in conditions:
+            copies, found = self.vectors.copies(condition)
+            vectors, numbers = vectors + copies, [*numbers, np.flatnonzero(found)]
+        return replace(self[np.concatenate(numbers)], vectors=vectors)
+
+    def column_means(self) -> np.ndarray:
+        """Average each of a user's features over the speakers who have it; 0 if none has."""
+        X = self.vectors.read(layer_name(0, "mean"))
+        shares, known = speaker_shares(self.speaker), ~np.isnan(X)
+        return (shares @ np.where(known, X, 0) / np.maximum(shares @ known, 1e-12)).astype(
+            np.float32
+        )
+
     def features(
         self, layers: Sequence[int], stats: Sequence[str], *, log_std: bool = False
     ) -> np.ndarray:
@@ -94,7 +155,12 @@ class Rows:
         for layer, stat in product(layers, stats):
             if self.source is not None and layer_name(layer, stat) not in stored:
                 self.source.features(layer, stat)  # Raises, saying what there is.
-        return Features(tuple(layers), tuple(stats), log_std).read(self.vectors)
+                raise PdembedError(
+                    f"The degraded copies lack layer {layer}. They hold the default head's layers, "
+                    "or those that extract was given with layers=."
+                )
+        X = Features(tuple(layers), tuple(stats), log_std).read(self.vectors)
+        return X if self.fill is None else np.where(np.isnan(X), self.fill, X)
 
     @property
     def stored_layers(self) -> tuple[int, ...]:
@@ -116,8 +182,7 @@ class Rows:
         stored = self.stored_layers
         if not stored:
             raise PdembedError("These clips have no layer in common. Extract them with one set.")
-        highest = max(4, self.last_layer // 3, stored[0])
-        return tuple(layer for layer in stored if layer <= highest)
+        return early_layers(stored, self.last_layer)
 
     def choose_layers(self, asked: Any, default: Sequence[int]) -> tuple[int, ...]:
         """Check a head's ``layers=``. A plain array has no layers to choose from."""
@@ -146,19 +211,13 @@ class Rows:
         return tuple(stat for stat in self.stored_stats if stat in given)
 
 
-_Codes = tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...]]
-_remembered: WeakKeyDictionary[Embeddings, tuple[np.ndarray, _Codes]] = WeakKeyDictionary()
+def speaker_shares(speakers: np.ndarray) -> np.ndarray:
+    """Split a weight of 1 between each speaker's rows."""
+    _, speaker, clips = np.unique(speakers, return_inverse=True, return_counts=True)
+    return 1 / clips[speaker]
 
 
-def _coded(data: Embeddings) -> _Codes:
-    """Return each row's task group, speaker and corpus, and the corpora's names.
-
-    A study passes the same data many times, so they are remembered until ``meta`` is edited.
-    """
-    columns = np.stack([np.asarray(data.meta[name], object) for name in ("task", *SPEAKER)])
-    known = _remembered.get(data)
-    if known is None or not np.array_equal(known[0], columns):
-        corpus, names = pd.factorize(columns[1], sort=True)
-        group, speaker = (columns[0] != "vowel").astype(np.intp), hash_rows(data.meta, SPEAKER)
-        known = _remembered[data] = columns, (group, speaker, corpus, tuple(map(str, names)))
-    return known[1]
+def speaker_means(X: np.ndarray, speaker: np.ndarray) -> np.ndarray:
+    """Average the rows of each speaker, who are numbered from 0."""
+    shares = (1 / np.bincount(speaker)[speaker]).astype(X.dtype)
+    return csr_array((shares, (speaker, np.arange(len(speaker))))) @ X

@@ -1,127 +1,184 @@
-"""One self-contained HTML page, with its tables as CSV and its figures as PNG and PDF."""
+"""One self-contained HTML page, with its tables, figures and methods in files beside it."""
 
 import base64
 import hashlib
+import io
 import platform
 import re
-import warnings
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-import pdembed
+from pdembed import __version__
 from pdembed.errors import PdembedError
-from pdembed.report.text import with_footnotes, write_csv
+from pdembed.report.figures import Figure, rendered
+from pdembed.report.text import as_latex, has_results, readable, with_footnotes, write_csv
+from pdembed.saving import require_replaceable
+
+__all__ = ["Figure", "Report", "Section", "Table", "file_name", "write_report"]
 
 NOTICE = (
     "For research only. pdembed is not a medical device, and nothing here can diagnose or rule "
     "out any disease in any person. Label 1 is called 'patient', whatever it means in a corpus."
 )
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "matplotlib")
-# Inches around each panel, for its labels: fixed, because a layout pass would draw it all again.
-MARGINS = {"left": 0.7, "right": 0.2, "top": 0.4, "bottom": 0.6}
-LABEL_ROOM = 0.185
+# Near the top of every report of every release.
+_MARK = b'<p class="caption">For research, never for diagnosis.'
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     """A table on the page, without its index. See `text.readable` for how columns are shown.
 
-    With a ``name``, it is also written to ``tables/<name>.csv``.
+    With a ``name`` it is also written to ``tables/<name>.csv``, and ``for_paper`` to ``manuscript/``.
     """
 
     title: str
     frame: pd.DataFrame
     caption: str = ""
     name: str = ""
+    for_paper: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class Figure:
-    """A figure on the page, and in ``figures/<name>.png`` and ``.pdf``.
-
-    Each of the ``panels`` is called with ``ax=`` to draw one plot, ``columns`` to a row.
-    ``size`` is one panel's, in inches; ``left`` widens its margin for long tick labels.
-    """
-
-    name: str
-    title: str
-    panels: Sequence[Callable[..., Any]]
-    caption: str = ""
-    columns: int = 2
-    size: tuple[float, float] = (4.4, 3.3)
-    left: float = MARGINS["left"]
+Item = str | Table | Figure
 
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """A heading, then paragraphs (plain text), tables and figures in order."""
+    """A question, then paragraphs (plain text), tables and figures. The ``details`` are folded away."""
 
     title: str
-    items: Sequence[str | Table | Figure]
+    items: Sequence[Item]
+    details: Sequence[Item] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Report:
+    """All that follows a result's findings.
+
+    ``methods`` holds paragraphs by their headings, and ``files`` more tables to write as CSV.
+    """
+
+    sections: Sequence[Section]
+    participants: pd.DataFrame
+    methods: Mapping[str, str]
+    files: Mapping[str, pd.DataFrame] = field(default_factory=dict)
+    settings: Mapping[str, object] = field(default_factory=dict)
 
 
 def write_report(
-    folder: str | Path,
-    *,
+    folder: Path,
     title: str,
-    findings: Sequence[str] | Mapping[str, Sequence[str]],
-    sections: Sequence[Section],
-    settings: Mapping[str, object],
-    files: Mapping[str, pd.DataFrame] | None = None,
+    findings: Sequence[str],
+    headline: pd.DataFrame,
+    forest: Figure,
+    notes: Sequence[str],
+    report: Report,
 ) -> Path:
-    """Write ``report.html``, ``tables/`` and ``figures/`` into a folder, and return the first.
-
-    Parameters
-    ----------
-    findings : list of str, or dict of such lists by subheading
-        Plain sentences for the top of the page.
-    settings : dict
-        Shown at the end, before the versions and the research-only notice.
-    files : dict of DataFrames
-        More tables for ``tables/<name>.csv``, such as predictions.
-
-    Raises
-    ------
-    PdembedError
-        If the folder cannot be written.
-    """
+    """Write the page and its files, and return the page's path."""
     import jinja2
 
-    folder = Path(folder).expanduser()
-    items = [item for section in sections for item in section.items]
-    tables = {item.name: item.frame for item in items if isinstance(item, Table) and item.name}
-    tables |= files or {}
-    figures = [item for item in items if isinstance(item, Figure) and item.panels]
-    loader = jinja2.PackageLoader("pdembed.report", "")
-    templates = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
-    try:
-        for part in ("tables", "figures"):
-            (folder / part).mkdir(parents=True, exist_ok=True)
-        for name, frame in tables.items():
-            write_csv(frame, folder / "tables" / f"{file_name(name)}.csv")
-        page = templates.get_template("page.html.jinja").render(
-            title=title,
-            findings=findings if isinstance(findings, Mapping) else {"": findings},
-            sections=sections,
-            images={figure: _save_figure(figure, folder / "figures") for figure in figures},
-            csv_names=list(tables),
-            settings=settings,
-            versions=_versions(),
-            notice=NOTICE,
-            with_footnotes=with_footnotes,
-            file_name=file_name,
+    folder = folder.expanduser()
+    main = Table("Main results", headline, "Brackets hold 95% intervals.", "headline", True)
+    people = Table("Participants", report.participants, "Age is in years.", "participants", True)
+    sections = [*report.sections, Section("Who took part?", [people])]
+    items = [main, forest, *(item for own in sections for item in (*own.items, *own.details))]
+    tables = [item for item in items if isinstance(item, Table) and item.name]
+    for_paper = [table for table in tables if table.for_paper and has_results(table.frame)]
+    contents: dict[str, bytes | str] = {"methods.md": _markdown(report.methods)}
+    for name, frame in ({table.name: table.frame for table in tables} | dict(report.files)).items():
+        write_csv(frame, text := io.StringIO())
+        contents[f"tables/{file_name(name)}.csv"] = text.getvalue()
+    for table in for_paper:
+        contents[f"manuscript/{file_name(table.name)}.tex"] = as_latex(
+            table.frame, f"{table.title}. {table.caption}"
         )
-        (folder / "report.html").write_text(page, encoding="utf-8")
+    images = {}
+    for figure in (item for item in items if isinstance(item, Figure) and item.panels):
+        png, pdf = rendered(figure)
+        contents |= {
+            f"figures/{file_name(figure.name)}.{kind}": own
+            for kind, own in (("png", png), ("pdf", pdf))
+        }
+        images[figure] = base64.b64encode(png).decode()
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("pdembed.report", ""), autoescape=True, trim_blocks=True
+    )
+    templates.globals.update(with_footnotes=with_footnotes, readable=readable)
+    contents["manuscript/tables.html"] = templates.get_template("word.html.jinja").render(
+        tables=for_paper
+    )
+    contents["report.html"] = templates.get_template("page.html.jinja").render(
+        title=title,
+        findings=findings,
+        forest=forest,
+        notes=notes,
+        sections=[own for own in map(_without_blanks, sections) if own.items or own.details],
+        images=images,
+        methods=report.methods,
+        settings={**report.settings, "versions": _versions(), "files": ", ".join(contents)},
+        notice=NOTICE,
+    )
+    _write(folder, contents)
+    return folder / "report.html"
+
+
+def require_report_folder(folder: Path) -> None:
+    """Refuse a folder whose ``report.html`` is somebody else's."""
+    require_replaceable(folder / "report.html", "a report of pdembed", lambda start: _MARK in start)
+
+
+def _write(folder: Path, contents: Mapping[str, bytes | str]) -> None:
+    """Write the files, having checked that each one that exists is an earlier report's."""
+    page = folder / "report.html"
+    require_report_folder(folder)
+    try:
+        earlier = page.read_text("utf-8", "replace") if page.exists() else ""
+        earlier = re.sub(r"base64,[^\"]*", "", earlier)
+        for name in contents.keys() - {page.name}:
+            # The first release listed its tables without their folder, and its figures as PDF.
+            if not any(
+                own in earlier
+                for own in (name.removeprefix("tables/"), name.replace(".png", ".pdf"))
+            ):
+                require_replaceable(folder / name, "part of an earlier report", lambda start: False)
+        # The page first: it is what tells a later run that the other files are ours.
+        for name, content in sorted(contents.items(), key=lambda item: item[0] != page.name):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(
+                content.encode(errors="replace") if isinstance(content, str) else content
+            )
     except OSError as error:
         raise PdembedError(
             f"The report cannot be written to {folder}: {error}. Name another folder."
         ) from error
-    return folder / "report.html"
+
+
+def _without_blanks(section: Section) -> Section:
+    def kept(items: Sequence[Item]) -> list[Item]:
+        return [
+            own
+            for own in items
+            if (
+                has_results(own.frame)
+                if isinstance(own, Table)
+                else isinstance(own, str) or own.panels
+            )
+        ]
+
+    return Section(section.title, kept(section.items), kept(section.details))
+
+
+def _markdown(methods: Mapping[str, str]) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"([\\`*\[\]<>])", r"\\\1", text)
+
+    return "# Methods\n" + "".join(
+        f"\n## {name}\n\n{escaped(text)}\n" for name, text in methods.items()
+    )
 
 
 def file_name(name: str) -> str:
@@ -130,39 +187,7 @@ def file_name(name: str) -> str:
     return safe if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
 
 
-def _save_figure(figure: Figure, folder: Path) -> str:
-    """Write both files, and return the PNG in base 64."""
-    import matplotlib.figure
-
-    columns = min(figure.columns, len(figure.panels))
-    rows = -(-len(figure.panels) // columns)
-    width, height = figure.size
-    canvas = matplotlib.figure.Figure((columns * width, rows * height))
-    canvas.set_layout_engine("none")
-    inner_width = width - figure.left - MARGINS["right"]
-    inner_height = height - MARGINS["top"] - MARGINS["bottom"]
-    for number, panel in enumerate(figure.panels):
-        row, column = divmod(number, columns)
-        box = (
-            (column + figure.left / width) / columns,
-            (rows - 1 - row + MARGINS["bottom"] / height) / rows,
-            inner_width / width / columns,
-            inner_height / height / rows,
-        )
-        ax = canvas.add_axes(box)
-        # Placed labels spare matplotlib from measuring every tick, once for each format.
-        ax.xaxis.set_label_coords(0.5, (LABEL_ROOM - MARGINS["bottom"]) / inner_height)
-        ax.yaxis.set_label_coords((LABEL_ROOM - figure.left) / inner_width, 0.5)
-        panel(ax=ax)
-    png = folder / f"{file_name(figure.name)}.png"
-    with warnings.catch_warnings():
-        # The page's text keeps a name whose script the figure's font lacks.
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        canvas.savefig(png, dpi=200, pil_kwargs={"compress_level": 2})
-        canvas.savefig(png.with_suffix(".pdf"), metadata={"CreationDate": None})
-    return base64.b64encode(png.read_bytes()).decode()
-
-
-def _versions() -> dict[str, str]:
-    ours = {"pdembed": pdembed.__version__, "Python": platform.python_version()}
-    return ours | {name: metadata.version(name) for name in LIBRARIES}
+def _versions() -> str:
+    ours = {"pdembed": __version__, "Python": platform.python_version()}
+    versions = ours | {name: metadata.version(name) for name in LIBRARIES}
+    return ", ".join(f"{name} {version}" for name, version in versions.items())

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pdembed.report.fonts import in_any_script
 from pdembed.report.style import (
     GREY,
     MARKERS,
@@ -25,6 +26,12 @@ Curves = Mapping[str, pd.DataFrame]
 LINES = ("-", "--", "-.", ":")
 
 
+def chance(column: str) -> float:
+    """Return what guessing gives for a column's metric."""
+    return 0.5 if column.endswith(("auroc", "accuracy")) else 0
+
+
+@in_any_script
 def plot_sweep(
     table: pd.DataFrame, marks: Mapping[str, float], *, title: str = "", ax: "Axes | None" = None
 ) -> "Axes":
@@ -44,6 +51,7 @@ def plot_sweep(
     return ax
 
 
+@in_any_script
 def plot_roc(
     curves: Curves,
     points: Mapping[str, tuple[float, float]] | None = None,
@@ -68,6 +76,7 @@ def plot_roc(
     return ax
 
 
+@in_any_script
 def plot_precision_recall(curves: Curves, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
     """Draw precision against sensitivity. The dotted line is the share of patients."""
     ax = styled(ax, title, "sensitivity (recall)", "precision")
@@ -78,6 +87,7 @@ def plot_precision_recall(curves: Curves, *, title: str = "", ax: "Axes | None" 
     return ax
 
 
+@in_any_script
 def plot_reliability(curves: Curves, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
     """Draw the share of patients against the mean score, in bins of equal counts."""
     ax = styled(ax, title, "mean score", "share who are patients")
@@ -87,6 +97,7 @@ def plot_reliability(curves: Curves, *, title: str = "", ax: "Axes | None" = Non
     return ax
 
 
+@in_any_script
 def plot_scores(counts: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
     """Draw histograms of scores, stacked by sex: patients above the axis, and controls below."""
     from matplotlib.ticker import MaxNLocator
@@ -124,6 +135,7 @@ def plot_scores(counts: pd.DataFrame, *, title: str = "", ax: "Axes | None" = No
     return ax
 
 
+@in_any_script
 def plot_estimates(
     table: pd.DataFrame,
     value: str = "auroc",
@@ -138,6 +150,7 @@ def plot_estimates(
     ax = styled(ax, title, heading(value))
     if table[value].isna().all():
         return not_available(ax, "not available: see the table")
+    table = table[table[value].notna()]
     position, names = pd.factorize(table[rows])
     member, members = pd.factorize(table[series] if series else np.zeros(len(table)))
     for n, name in enumerate(members):
@@ -148,27 +161,147 @@ def plot_estimates(
         label = _label(name) if series else None
         marker = MARKERS[n % len(MARKERS)]
         ax.plot(own[value].to_numpy(), y, marker, color=colour(n), markersize=4.5, label=label)
-    for row in np.setdiff1d(position, position[table[value].notna()]):
-        ax.text(reference, row, " n/a", color=GREY, fontsize=8, va="center")
     ax.axvline(reference, linestyle=":", color=GREY, linewidth=0.9)
-    ax.set_yticks(range(len(names)), [plain(name, 24) for name in names])
+    ax.set_yticks(range(len(names)), [plain(name, 32) for name in names])
     ax.set_ylim(len(names) - 0.5, -0.5 - (0.12 * len(names) if series else 0))
     if reference == 0.5:
-        ax.set(xlim=(0, 1.02), xticks=UNIT_TICKS)
+        least = min(np.floor(np.nanmin([table[f"{value}_low"].min(), 0.4]) * 10) / 10, 0.4)
+        ax.set(
+            xlim=(least - 0.01, 1.01),
+            xticks=np.arange(1, least - 0.01, -0.1 if least > 0.25 else -0.2),
+        )
     if series:
         ax.legend(loc="upper center", ncols=4, fontsize=7.5, edgecolor="none", framealpha=1,
                   borderaxespad=0, handletextpad=0, columnspacing=0.6)  # fmt: skip
     return ax
 
 
+def plot_forest(table: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw a headline table: its first column names the rows, and a second of text their series."""
+    value = next(str(name) for name in table if f"{name}_low" in table)
+    labels = list(table.columns[: list(table.columns).index(value)])
+    series = labels[1] if len(labels) > 1 and table[labels[1]].nunique() > 1 else None
+    return plot_estimates(
+        table, value, rows=labels[0], series=series, reference=chance(value), ax=ax
+    )
+
+
+@in_any_script
+def plot_confusion(counts: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+    """Draw counts by true class (rows) and predicted class, shaded by their share of the row."""
+    ax = styled(ax, "", "predicted", "true")
+    shares = counts.div(counts.sum(axis=1), axis=0).fillna(0).to_numpy()
+    ax.pcolormesh(shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white")
+    size = min(9, 60 / len(counts))
+    for (row, column), value in np.ndenumerate(counts.to_numpy()):
+        ink = "white" if shares[row, column] > 0.55 else "black"
+        ax.text(
+            column + 0.5, row + 0.5, f"{value:.0f}", color=ink, size=size, ha="center", va="center"
+        )
+    places = np.arange(len(counts)) + 0.5
+    ax.set_xticks(
+        places, [plain(name, max(60 // len(counts), 4)) for name in counts.columns], size=size - 1
+    )
+    ax.set_yticks(places, [plain(name, 20) for name in counts.index], size=size - 1)
+    ax.invert_yaxis()
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+@in_any_script
+def plot_agreement(
+    true: np.ndarray,
+    estimated: np.ndarray,
+    kinds: pd.Series,
+    name: str,
+    *,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw estimates against true values, with the line on which they would agree."""
+    ax = styled(ax, "", f"true {plain(name)}", f"estimated {plain(name)}")
+    for n, (kind, rows) in enumerate(kinds.groupby(kinds).indices.items()):
+        ax.plot(
+            true[rows],
+            estimated[rows],
+            MARKERS[n],
+            color=colour(n),
+            markersize=3.5,
+            alpha=0.6,
+            label=kind,
+        )
+    ax.axline((true.mean(), true.mean()), slope=1, linestyle=":", color=GREY, linewidth=0.9)
+    legend(ax, "upper left")
+    return ax
+
+
+@in_any_script
+def plot_bland_altman(
+    means: np.ndarray, changes: np.ndarray, unit: str, *, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw each speaker's change against their mean, with the bias and the limits of agreement."""
+    ax = styled(ax, "", f"mean of the two ({plain(unit)})", "second minus first")
+    ax.plot(means, changes, "o", color=colour(0), markersize=3.5, alpha=0.7)
+    bias, reach = changes.mean(), 1.96 * changes.std(ddof=1)
+    ax.axhline(bias, color="black", linewidth=0.9, label=f"mean change {number(bias)}")
+    ax.axhline(
+        bias + reach,
+        color=colour(1),
+        linestyle="--",
+        linewidth=0.9,
+        label=f"95% limits, ±{number(reach)}",
+    )
+    ax.axhline(bias - reach, color=colour(1), linestyle="--", linewidth=0.9)
+    ax.margins(y=0.22)
+    legend(ax, "upper right")
+    return ax
+
+
+@in_any_script
+def plot_curve(
+    table: pd.DataFrame, value: str, xlabel: str, *, falling: bool = False, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw a column against ``amount``, with its interval as a band and a line for each ``head``."""
+    ax = styled(ax, "", xlabel, heading(value))
+    if _draw_trend(ax, table.sort_values("amount"), "amount", "head", value, ("low", "high")):
+        ax.set_xticks(np.unique(table["amount"]))
+        if falling:
+            ax.invert_xaxis()
+    return ax
+
+
+@in_any_script
+def plot_recording(
+    levels: np.ndarray,
+    seconds: np.ndarray,
+    marked: Mapping[str, np.ndarray],
+    *,
+    title: str = "",
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a recording's outline, with a bar under it for each named list of (start, end)."""
+    ax = styled(ax, title, "seconds in the file")
+    ax.fill_between(seconds, -levels, levels, color=GREY, linewidth=0)
+    for n, (name, stretches) in enumerate(marked.items()):
+        spans = [(start, end - start) for start, end in stretches]
+        ax.broken_barh(spans, (-1.2 - 0.16 * n, 0.11), color=colour(n), label=name)
+    ax.set(yticks=[], ylim=(-1.5, 1.4))
+    ax.spines["left"].set_visible(False)
+    ax.legend(loc="upper right", ncols=2, fontsize=7.5, frameon=False)
+    return ax
+
+
+@in_any_script
 def plot_matrix(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
-    """Draw the ``auroc`` of each ``source`` on each ``target``."""
+    """Draw the headline metric of each ``source`` on each ``target``."""
+    metric = _main(table)
     ax = styled(ax, title, "tested on", "trained on")
-    grid = table.pivot(index="source", columns="target", values="auroc")
-    ax.pcolormesh(grid.to_numpy(float), cmap="PuOr", vmin=0, vmax=1, edgecolors="white")
+    grid = table.pivot(index="source", columns="target", values=metric)
+    ax.pcolormesh(
+        grid.to_numpy(float), cmap="PuOr", vmin=2 * chance(metric) - 1, vmax=1, edgecolors="white"
+    )
     size = min(9, 60 / len(grid))
     for (row, column), value in np.ndenumerate(grid.to_numpy(float)):
-        ink = "white" if abs(value - 0.5) > 0.27 else "black"
+        ink = "white" if abs(value - chance(metric)) > 0.54 * (1 - chance(metric)) else "black"
         ax.text(
             column + 0.5, row + 0.5, number(value), color=ink, size=size, ha="center", va="center"
         )
@@ -180,16 +313,20 @@ def plot_matrix(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = Non
     return ax
 
 
+@in_any_script
 def plot_exposure(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
     """Draw one target's AUROC against its labelled speakers, with the band over draws or seeds.
 
     The axis follows the square root, which gives the small sizes room.
     """
     ax = styled(
-        ax, title, "labelled target speakers, and their share of its training split", "AUROC"
+        ax,
+        title,
+        "labelled speakers of the target, and their share of those at hand",
+        heading(_main(table)),
     )
     table = table.assign(place=np.sqrt(table["speakers"]))
-    if _draw_trend(ax, table, "place", "head", ("auroc_min", "auroc_max")):
+    if _draw_trend(ax, table, "place", "head", _main(table), ("min", "max")):
         ticks: dict[float, str] = {}
         for step in table.sort_values("place").to_dict("records"):
             if not ticks or step["place"] - max(ticks) >= table["place"].max() / 20:
@@ -198,13 +335,18 @@ def plot_exposure(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = N
     return ax
 
 
+@in_any_script
 def plot_layers(table: pd.DataFrame, *, title: str = "", ax: "Axes | None" = None) -> "Axes":
     """Draw one target's AUROC against the backbone's layer, with its interval as a band."""
-    ax = styled(ax, title, "layer", "AUROC")
-    if _draw_trend(ax, table, "layer", "model", ("auroc_low", "auroc_high")):
+    ax = styled(ax, title, "layer", heading(_main(table)))
+    if _draw_trend(ax, table, "layer", "model", _main(table), ("low", "high")):
         layers = np.unique(table["layer"])
         ax.set_xticks(layers[:: -(-len(layers) // 7)])
     return ax
+
+
+def _main(table: pd.DataFrame) -> str:
+    return "auroc" if "auroc" in table else "spearman"
 
 
 def _label(name: object) -> str:
@@ -224,20 +366,22 @@ def _draw_curves(ax: "Axes", curves: Curves, x: str, y: str, *, marked: bool = F
 
 
 def _draw_trend(
-    ax: "Axes", table: pd.DataFrame, x: str, series: str, band: tuple[str, str]
+    ax: "Axes", table: pd.DataFrame, x: str, series: str, value: str, ends: tuple[str, str]
 ) -> bool:
-    if table["auroc"].isna().all():
+    band = [f"{value}_{end}" for end in ends]
+    if table[value].isna().all():
         not_available(ax, "not available: see the table")
         return False
     groups = table.groupby(series, sort=False) if series in table else [("", table)]
     for n, (name, own) in enumerate(groups):
         at, look = own[x].to_numpy(float), MARKERS[n % len(MARKERS)] + "-"
-        ax.plot(
-            at, own["auroc"].to_numpy(), look, color=colour(n), markersize=4, label=_label(name)
-        )
-        low, high = (own[column].fillna(own["auroc"]).to_numpy() for column in band)
+        ax.plot(at, own[value].to_numpy(), look, color=colour(n), markersize=4, label=_label(name))
+        low, high = (own[column].fillna(own[value]).to_numpy() for column in band)
         ax.fill_between(at, low, high, color=colour(n), alpha=0.16, linewidth=0)
-    ax.axhline(0.5, linestyle=":", color=GREY, linewidth=0.9)
-    ax.set_ylim(max(min(table[["auroc", band[0]]].min().min(), 0.5) - 0.15, -0.02), 1.02)
-    legend(ax)
+    if scores := value.endswith(("auroc", "accuracy", "spearman")):
+        ax.axhline(guess := chance(value), linestyle=":", color=GREY, linewidth=0.9)
+        ax.set_ylim(
+            max(min(table[[value, band[0]]].min().min(), guess) - 0.15, 2 * guess - 1.02), 1.02
+        )
+    legend(ax, "lower right" if scores else "upper left")
     return True

@@ -3,11 +3,16 @@
 Each experiment of `transfer_study` is a function of a `Setup` that returns a table.
 """
 
-from pdembed.studies.across import corpus_summary, within_corpus, zero_shot_matrix
-from pdembed.studies.baselines import baseline_comparison, layer_curve
-from pdembed.studies.calibration import calibrated_transfer, exposure_curve, pooled_transfer
-from pdembed.studies.hypotheses import hypothesis_tests
-from pdembed.studies.operating import (
+from pdembed.studies.auditing.shortcuts import shortcut_checks
+from pdembed.studies.transfer.across import corpus_summary, within_corpus, zero_shot_matrix
+from pdembed.studies.transfer.baselines import added_value_of, baseline_comparison, layer_curve
+from pdembed.studies.transfer.calibration import (
+    calibrated_transfer,
+    exposure_curve,
+    pooled_transfer,
+)
+from pdembed.studies.transfer.hypotheses import hypothesis_tests
+from pdembed.studies.transfer.operating import (
     fair_thresholds,
     forced_routing,
     head_sensitivity,
@@ -15,12 +20,14 @@ from pdembed.studies.operating import (
     task_breakdown,
     threshold_sweeps,
 )
-from pdembed.studies.setup import Plan, Setup
-from pdembed.studies.shortcuts import shortcut_checks
+from pdembed.studies.transfer.setup import Setup
+from pdembed.studies.transfer.sources import source_comparison
+from pdembed.validation import Plan
 
 __all__ = [
     "Plan",
     "Setup",
+    "added_value_of",
     "baseline_comparison",
     "calibrated_transfer",
     "corpus_summary",
@@ -33,6 +40,7 @@ __all__ = [
     "pooled_transfer",
     "score_histograms",
     "shortcut_checks",
+    "source_comparison",
     "task_breakdown",
     "threshold_sweeps",
     "within_corpus",

@@ -1,0 +1,109 @@
+"""The commands that save a model and use one. A command's docstring is its help."""
+
+import sys
+from typing import Any
+
+import pdembed
+from pdembed.cli.choices import head_of, rows_of, taken
+from pdembed.cli.csv_files import csv_writer
+from pdembed.errors import PdembedError
+
+
+def train(
+    cache: str,
+    out: str,
+    corpus: list[str] | None = None,
+    adapt: str | None = None,
+    prevalence: float | None = None,
+    robust: bool | None = None,
+    **options: Any,
+) -> None:
+    """Fit a head, choose its threshold and test it on three separate sets of speakers; save it."""
+    from pdembed.heads.files import require_model_path
+    from pdembed.studies.crossing import labelled
+
+    require_model_path(out)
+    seed, data = taken(options, "random_state"), rows_of(cache, options)
+    target = data.select(corpus=adapt) if adapt else None
+    data = data.select(corpus=corpus) if corpus else data
+    if adapt and (data.meta["corpus"] == adapt).any():
+        data = data.exclude(corpus=adapt)
+    name, head = (
+        options.get("head"),
+        head_of(data, options | {"robust": bool(robust)}) or pdembed.HeadClassifier(),
+    )
+    if isinstance(head, pdembed.EstimatorHead):
+        raise PdembedError(
+            f"The {name} head cannot be saved without pickle. Use it with evaluate or study."
+        )
+    if adapt and not head.uses_adapt and prevalence is None:
+        raise PdembedError(
+            f"The {name or 'regressor'} head makes no use of --adapt. Leave one of them out."
+        )
+    outcome = head.outcome_in(data)
+    data, notes = labelled(data, outcome)
+    training, validation, test = data.split(**seed)
+    if robust is not False and isinstance(head, pdembed.HeadClassifier) and data.backbone:
+        training = _with_copies(head, training, notes, options.get("progress", True))
+    head.fit(training, validation=validation, adapt=target, prevalence=prevalence).save(out)
+    print(*notes, pdembed.evaluate(head, test) if len(test) else "No test speakers.", sep="\n")
+    known = (
+        adapt if prevalence is not None else head.corpora_[0] if len(head.corpora_) == 1 else "NAME"
+    )
+    print(
+        f"\nSaved {out}. Score new recordings with: pdembed predict {out} FILE... --corpus {known}"
+    )
+
+
+def _with_copies(
+    head: Any, training: "pdembed.Embeddings", notes: list[str], progress: bool
+) -> "pdembed.Embeddings":
+    """Make the head robust if its copies are stored or can be made, since it will meet new recordings."""
+    from pdembed.audio.conditions import TRAINING_COPIES
+    from pdembed.extraction.copies import with_copies
+    from pdembed.heads import Rows
+
+    rows = Rows.of(training)
+    layers = rows.choose_layers(head.layers, rows.default_layers())
+    try:
+        training = with_copies(training, TRAINING_COPIES, layers, progress=progress)
+    except PdembedError as error:
+        if head.robust:
+            raise
+        notes.append(
+            f"The head learned from clean recordings only, since no degraded copies could be made: {error}"
+        )
+    else:
+        head.set_params(robust=True)
+        notes.append(
+            "The head also learned from degraded copies of its recordings; --no-robust turns that off."
+        )
+    return training
+
+
+def predict(out: str | None = None, **options: Any) -> None:
+    """Score recordings with a saved model."""
+    inputs = [options["model"], *options["source"], options.get("participants")]
+    write = csv_writer(
+        out,
+        "a table of scores from pdembed",
+        lambda names: names[0] == "path" and names[-2:] == ["reason", "note"],
+        inputs,
+    )
+    write(table := pdembed.predict(**options))
+    scored = table.filter(regex="^score").notna().any(axis=1)
+    shown = (
+        table.assign(reason=table["reason"].mask(scored))
+        .drop(columns=["corpus", "note"])
+        .dropna(axis=1, how="all")
+    )
+    print(shown.round(3).astype(object).where(shown.notna(), "").to_string(index=False))
+    for remarks in (table["reason"][scored], table["note"]):
+        for remark, count in remarks.value_counts().items():
+            print(
+                f"{count:,} of {len(table):,} files: {str(remark).replace('corpus=', '--corpus')}",
+                file=sys.stderr,
+            )
+    print("These scores are for research, never for diagnosis.", file=sys.stderr)
+    if not scored.any():
+        raise PdembedError("No file could be scored. The reason column says why.")

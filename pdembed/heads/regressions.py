@@ -1,0 +1,241 @@
+"""One task group's regressions: one that all corpora share, and one of each corpus's own."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pdembed.heads.base import FEWEST_SPEAKERS
+from pdembed.heads.domains import Domain, spread
+from pdembed.heads.logistic import Matrix, Stack, blind_to, fit_logistic
+from pdembed.heads.rows import speaker_shares
+
+#: With this many labelled speakers, a corpus's own regression counts as much as the shared one.
+HALF_LEAN_SPEAKERS = 24
+#: What smoothing adds to a regression, as a share of the spread of its scores.
+SMOOTHING = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Log-odds of ``(x - centre) @ coef + intercept``.
+
+    ``size`` is the balanced number of labelled speakers behind it; ``unlabelled`` and ``validated``
+    count those of ``adapt`` and ``validation``. ``lean`` is the corpus's own share of ``coef``.
+    """
+
+    coef: np.ndarray
+    intercept: float
+    centre: np.ndarray
+    size: float = 0.0
+    unlabelled: int = 0
+    validated: int = 0
+    lean: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Regressions:
+    """What one head learned from its labelled rows.
+
+    Attributes
+    ----------
+    scorers : dict
+        Each corpus's, and under None the shared one, which serves any other corpus.
+    solutions : dict
+        The regressions' coefficients before they were mixed, keyed alike: a refit's start.
+    scale : ndarray
+        Each column's spread within a corpus.
+    joined : tuple of str
+        The corpora that hold both classes only together.
+    blind : ndarray or None
+        The directions that no score may follow.
+    """
+
+    scorers: dict[str | None, Scorer]
+    solutions: dict[str | None, np.ndarray]
+    scale: np.ndarray
+    joined: tuple[str, ...]
+    blind: np.ndarray | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`HeadClassifier`'s options, with the width of one stat and where the rows came from."""
+
+    C: float | None
+    balance: bool
+    rescale: bool
+    lean: bool
+    smooth: bool
+    dim: int
+    from_backbone: bool
+    knows_speakers: bool
+
+    def total_weight(self, domains: list[Domain], width: int) -> float:
+        """Return ``C`` times the number of speakers, or of clips without ``balance``."""
+        C = max(0.01, 6 / width) if self.C is None else self.C
+        return C * sum(
+            own.n_speakers.sum() if self.balance or not self.knows_speakers else len(own.y)
+            for own in domains
+        )
+
+
+def fit_regressions(
+    domains: list[Domain], settings: Settings, starts: dict[str | None, np.ndarray]
+) -> Regressions:
+    """Fit the shared regression and, on the first stat, each domain's own.
+
+    ``starts`` holds guesses at the ``solutions``.
+    """
+    blocks, variances = [domain.X for domain in domains], [domain.variance for domain in domains]
+    shares, width = [domain.shares for domain in domains], blocks[0].shape[1]
+    n_speakers = [domain.n_speakers.sum() for domain in domains]
+    variance = np.average(variances, axis=0, weights=n_speakers)
+    if sum(n_speakers) < FEWEST_SPEAKERS and settings.from_backbone:
+        variance = variance.reshape(-1, settings.dim).mean(axis=1).repeat(settings.dim)
+    scale = spread(variance)
+    stretches = np.ones((len(domains), width), np.float32)
+    if settings.rescale:
+        stretches[:] = [_stretch(*own, scale) for own in zip(variances, n_speakers, strict=True)]
+        blocks = list(map(np.divide, blocks, stretches))
+    X = Stack(blocks) if len(blocks) > 1 else blocks[0]
+    slopes = [domain.slopes for domain in domains if domain.slopes is not None]
+    blind = np.sum(slopes, axis=0) if slopes else None
+    # A large corpus counts by the root of its size, so that it cannot drown the others; a tiny one
+    # by its size, so that two or three speakers cannot rule.
+    sizes = np.array([domain.size for domain in domains])
+    votes = sizes / np.sqrt(sizes + HALF_LEAN_SPEAKERS)
+    if not settings.balance:
+        votes = np.array([len(domain.y) for domain in domains])
+    votes = votes / votes.sum()
+    weights = np.concatenate(list(map(np.multiply, votes, shares)))
+    y = np.concatenate([domain.y for domain in domains])
+    total = settings.total_weight(domains, width)
+    coef, intercept = fit_logistic(X, scale, y, total * weights, starts.get(None), blind)
+    solutions: dict[str | None, np.ndarray] = {None: coef}
+    if settings.smooth and settings.from_backbone:
+        speaker = np.concatenate([domain.speaker for domain in domains])
+        coef = _smoothed(coef, X, speaker, weights, scale, SMOOTHING, blind)
+    # Without speakers nothing can be held out, and the head is scikit-learn's own.
+    corrections = [
+        own.correction if settings.knows_speakers else (own.centre, 1.0) for own in domains
+    ]
+    centres, real = (np.array(own) for own in zip(*corrections, strict=True))
+    shared = Scorer(coef, intercept, votes @ centres)
+    scorers: dict[str | None, Scorer] = {
+        None: replace(shared, intercept=intercept * (votes @ real))
+    }
+    lean = settings.lean and (len(domains) > 1 or settings.from_backbone or width > settings.dim)
+    for domain, centre, share, stretch in zip(domains, centres, real, stretches, strict=True):
+        scorer, name = replace(shared, centre=centre, size=domain.size), domain.corpora[0]
+        if lean and domain.n_speakers.min() >= FEWEST_SPEAKERS / 2:
+            solutions[name], intercept = _own_regression(domain, settings, starts.get(name), blind)
+            scorer = _leaning(scorer, solutions[name] * stretch[: settings.dim], intercept)
+        scorer = replace(scorer, coef=scorer.coef / stretch, intercept=scorer.intercept * share)
+        scorers.update((corpus, scorer) for corpus in domain.corpora)
+    joined = domains[-1].corpora if len(domains[-1].corpora) > 1 else ()
+    return Regressions(scorers, solutions, scale, joined, blind)
+
+
+def _own_regression(
+    domain: Domain, settings: Settings, start: np.ndarray | None, blind: np.ndarray | None
+) -> tuple[np.ndarray, float]:
+    if "first stat" not in domain.own or blind is not None:
+        dim = settings.dim
+        weights = settings.total_weight([domain], dim) * domain.shares
+        domain.own["first stat"] = fit_logistic(
+            domain.X[:, :dim],
+            spread(domain.variance[:dim]),
+            domain.y,
+            weights,
+            start,
+            None if blind is None else blind[:, :dim],
+        )
+    return domain.own["first stat"]
+
+
+def adapted(
+    scorer: Scorer, X: np.ndarray, speaker: np.ndarray, fitted: Regressions, settings: Settings
+) -> Scorer:
+    """Move a scorer towards a corpus's unlabelled rows ``X``, which are overwritten.
+
+    Their mix of classes is unknown, so they tell no more about the centre than a few labelled
+    speakers do.
+    """
+    shares, scale = speaker_shares(speaker), fitted.scale
+    n_speakers = round(shares.sum())
+    shares /= n_speakers
+    mean = shares.astype(np.float32) @ X
+    centre = np.average([scorer.centre, mean], axis=0, weights=[scorer.size, FEWEST_SPEAKERS])
+    coef = scorer.coef
+    if settings.rescale and not scorer.size:
+        stretch = _stretch(X.var(axis=0), n_speakers, scale)
+        coef, scale = coef / stretch, scale * stretch
+    if settings.smooth:
+        X -= mean
+        coef = _smoothed(
+            coef, X, speaker, shares, scale, SMOOTHING * (1 - scorer.lean), fitted.blind
+        )
+    return replace(scorer, coef=coef, centre=centre, unlabelled=n_speakers)
+
+
+def recalibrated(scorer: Scorer, X: np.ndarray, speaker: np.ndarray, y: np.ndarray) -> Scorer:
+    """Fit a positive slope and an offset to the log-odds of rows that were not learned from.
+
+    Standard normal priors on the offset and the slope's logarithm keep a few speakers from
+    moving them far.
+    """
+    from scipy.optimize import minimize
+
+    log_odds, shares = (X - scorer.centre) @ scorer.coef + scorer.intercept, speaker_shares(speaker)
+
+    def loss(change: np.ndarray) -> float:
+        moved = np.exp(change[0]) * log_odds + change[1]
+        return float(shares @ (np.logaddexp(0, moved) - y * moved) + change @ change / 2)
+
+    log_slope, offset = minimize(loss, np.zeros(2), bounds=[(-10, 10), (None, None)]).x
+    return replace(
+        scorer,
+        coef=np.exp(log_slope) * scorer.coef,
+        intercept=np.exp(log_slope) * scorer.intercept + offset,
+        validated=round(shares.sum()),
+    )
+
+
+def _stretch(variance: np.ndarray, n_speakers: int, scale: np.ndarray) -> np.ndarray:
+    """Return a corpus's spread over the shared one, drawn towards 1 while its speakers are few."""
+    return np.sqrt(
+        (n_speakers * variance / scale**2 + FEWEST_SPEAKERS) / (n_speakers + FEWEST_SPEAKERS)
+    )
+
+
+def _leaning(scorer: Scorer, coef: np.ndarray, intercept: float) -> Scorer:
+    lean = scorer.size / (scorer.size + HALF_LEAN_SPEAKERS)
+    mixed = (1 - lean) * scorer.coef
+    mixed[: len(coef)] += lean * coef
+    intercept = (1 - lean) * scorer.intercept + lean * intercept
+    return replace(scorer, coef=mixed, intercept=intercept, lean=lean)
+
+
+def _smoothed(
+    coef: np.ndarray,
+    X: Matrix,
+    speaker: np.ndarray,
+    shares: np.ndarray,
+    scale: np.ndarray,
+    part: float,
+    blind: np.ndarray | None,
+) -> np.ndarray:
+    """Add how the features of speakers who score high differ from those of speakers who score low.
+
+    It is one step of self-training, and reads no label. ``X`` is centred under ``shares``. Going by
+    speakers' mean scores keeps out what differs only from one vowel or sentence to the next.
+    """
+    scores = X @ coef.astype(np.float32)
+    speaker = np.unique(speaker, return_inverse=True)[1]
+    by_speaker = (np.bincount(speaker, scores) / np.bincount(speaker))[speaker]
+    contrast = ((shares * by_speaker).astype(np.float32) @ X) / scale
+    hidden = blind_to(blind, scale)
+    contrast = (contrast - hidden @ contrast @ hidden) / scale
+    if not (size := np.std(X @ contrast.astype(np.float32))):
+        return coef
+    return (coef + part * scores.std() / size * contrast) / (1 + part)

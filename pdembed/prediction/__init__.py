@@ -1,0 +1,1 @@
+"""Scoring new recordings with a fitted head, without a cache."""

@@ -1,0 +1,1 @@
+"""The robustness study: `api` plans it, `tables` measure it, and `result` tells it."""
