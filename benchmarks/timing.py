@@ -9,11 +9,12 @@ import pandas as pd
 
 import pdembed
 from pdembed.audio.facts import N_MFCC, N_PAUSE_BANDS
+from pdembed.audio.prints import PRINT_BYTES
 from pdembed.backbone.checkpoint import find_checkpoint
 from pdembed.backbone.identity import DEFAULT_BACKBONE, STATS
 from pdembed.cache.store import layer_bits
 from pdembed.cache.writer import Writer
-from pdembed.embeddings.vectors import layer_name
+from pdembed.embeddings.vectors import PRINT, layer_name
 
 BUILD = Path(__file__).parents[1] / "build"
 
@@ -125,7 +126,11 @@ def synthetic_cache(name, meta, layers=range(13)):
             "source_rate": 16000,
             "source_duration": rng.uniform(2, 9, size),
             "source_level": rng.normal(-25, 3, size),
+            "speech_duration": 2.0,
+            "source_missing": 0.0,
+            "sound": np.where(rows["task"] == "vowel", "vowel", "speech"),
             "audio_id": ids,
+            "recording_id": ids,
             "precision": "bfloat16",
             "key": number,
             "layers": layer_bits(layers),
@@ -137,6 +142,7 @@ def synthetic_cache(name, meta, layers=range(13)):
         }
         matrices["mfcc"] = base[number, : 2 * N_MFCC]
         matrices["pause_spectrum"] = rng.standard_normal((size, N_PAUSE_BANDS))
+        matrices[PRINT] = rng.integers(256, size=(size, PRINT_BYTES), dtype=np.uint8)
         paths = [f"/synthetic/{each}.wav" for each in ids]
         rows = rows.assign(path=paths, _file_hash=ids, _file_stamp=number + 1, _vector=number)
         writer.store(rows.assign(recipe="default", _position=-1), pd.DataFrame(facts), matrices)

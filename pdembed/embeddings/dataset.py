@@ -66,9 +66,20 @@ class Embeddings:
             vars(self)["meta"] = ReadOnlyTable(self.meta)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self):
+        if name in vars(self) or "_picked" in vars(self):
             refuse_edit()
         super().__setattr__(name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        # A study makes thousands of subsets whose table is never read, so it is made on demand.
+        if name != "meta" or "_picked" not in vars(self):
+            raise AttributeError(f"'Embeddings' object has no attribute {name!r}")
+        whole, positions = vars(self)["_picked"]
+        vars(self)["meta"] = ReadOnlyTable(whole.take(positions).reset_index(drop=True))
+        return vars(self)["meta"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"meta": self.meta} | {k: v for k, v in vars(self).items() if k != "_picked"}
 
     @classmethod
     def from_arrays(cls, X: Any, meta: Any, *, std: Any = None) -> "Embeddings":
@@ -286,7 +297,7 @@ class Embeddings:
         return tables.summarise(self.meta, self.skipped[present])
 
     def __len__(self) -> int:
-        return len(self.meta)
+        return len(self.vectors.rows)
 
     def __getitem__(self, rows: Any) -> "Embeddings":
         if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
@@ -309,9 +320,11 @@ class Embeddings:
         if key.dtype.kind != "b" and not parts_speakers:
             groups = self.groups
             parts_speakers = bool(np.isin(np.delete(groups, positions), groups[positions]).any())
-        subset = replace(
-            self,
-            meta=self.meta.take(positions).reset_index(drop=True),
+        whole, places = vars(self).get("_picked") or (self.meta, np.arange(len(self)))
+        subset = object.__new__(Embeddings)
+        vars(subset).update(
+            {name: own for name, own in vars(self).items() if name != "meta"},
+            _picked=(whole, places[positions]),
             vectors=self.vectors.take(positions),
             parts_speakers=parts_speakers,
             embedded=self.embedded and self.embedded.take(positions),

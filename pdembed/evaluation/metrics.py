@@ -59,6 +59,17 @@ class Metric:
                 float(statistic(np.ones((scored.speaker.max() + 1, 1)))[0]) if statistic else np.nan
             )
 
+    def of_each_run(self, scored: Scored) -> np.ndarray:
+        """Compute it for each run apart."""
+        is_plain = scored.folds is None and scored.scores.ndim == 2
+        if (
+            self is AUROC
+            and is_plain
+            and (scored.corpus is None or not len(scored) or not np.ptp(scored.corpus))
+        ):
+            return np.array([auroc(scored.y, scores) for scores in scored.scores])
+        return np.array([self.value(own) for own in scored.each_run()])
+
 
 def weighted_sums(scored: Scored, terms: list[np.ndarray]) -> Callable[[np.ndarray], np.ndarray]:
     """Make the weighted sums of some values of each row, from their sums for each speaker."""

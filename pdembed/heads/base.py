@@ -58,7 +58,8 @@ class Head(ClassifierMixin, Model):
         """Score these rows with one trained head, each row whatever the others are."""
 
     def outcome_in(self, data: Embeddings) -> Outcome:
-        return Outcome.of(data.meta, getattr(self, "outcome", "label"))
+        column = getattr(self, "outcome", "label")
+        return Outcome() if column == "label" else Outcome.of(data.meta, column)
 
     def decision_function(self, X: Any, *, route: str | None = None) -> np.ndarray:
         """Return the log-odds of being a patient, shape ``(n,)``; or of several classes, ``(n, k)``."""

@@ -1,6 +1,6 @@
 """`HeadClassifier`: the best head that we have measured."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import fields
 from functools import partial
 from itertools import count, takewhile
@@ -15,7 +15,7 @@ from pdembed.errors import PdembedError, listing
 from pdembed.heads import regressions
 from pdembed.heads.base import FEWEST_SPEAKERS, Head
 from pdembed.heads.domains import Domain, find_domains
-from pdembed.heads.regressions import Regressions, Scorer
+from pdembed.heads.regressions import Regressions, Scorer, Unlabelled
 from pdembed.heads.rows import ROUTES, Rows
 from pdembed.options import check_number
 
@@ -177,23 +177,25 @@ class HeadClassifier(Head):
             starts = dict(zip(names, init.weights_[f"{route}/own"], strict=True))
             starts[None] = init.weights_[f"{route}/shared"]
         parts = [rows[own] for own in find_domains(rows, by_corpus=bool(self.centre))]
-        if self._workspace is None or self.adjust is not None:
-            return regressions.fit_regressions(
-                list(map(self._domain, parts)), self._settings(), starts
-            )
-        # The folds of a study share their sources, which are so read, centred and fitted once.
-        keys = [(self._settings(), self.layers_, self.stats_, part.identity()) for part in parts]
-        row_bytes = 4 * self.n_features_in_ * len(self.stats_)
-        workspace = self._workspace
 
         def fit() -> Regressions:
-            domains = [
-                workspace.get(key, partial(self._domain, part), len(part) * row_bytes)
-                for key, part in zip(keys, parts, strict=True)
-            ]
+            domains = [self._shared(self._domain, [part]) for part in parts]
             return regressions.fit_regressions(domains, self._settings(), starts)
 
-        return workspace.get(tuple(keys), fit, 8 * len(parts) * row_bytes)
+        return self._shared(lambda *_: fit(), parts, n_rows=8 * len(parts))
+
+    def _shared(self, make: Callable[..., Any], parts: list[Rows], n_rows: int = 0) -> Any:
+        """Work something out once for all of a study's folds, which share their sources."""
+        if self._workspace is None:
+            return make(*parts)
+        options = make.__name__, self._settings(), self.layers_, self.stats_, str(self.adjust)
+        n_bytes = 4 * self.n_features_in_ * len(self.stats_) * (n_rows or sum(map(len, parts)))
+        return self._workspace.get(
+            (options, *(own.identity() for own in parts)), partial(make, *parts), n_bytes
+        )
+
+    def _unlabelled(self, rows: Rows) -> Unlabelled:
+        return Unlabelled.of(self._features(rows), rows.speaker)
 
     def _domain(self, rows: Rows) -> Domain:
         return Domain.of(
@@ -222,10 +224,11 @@ class HeadClassifier(Head):
             scorers |= fitted.scorers
         for name, rows in adapt.of_group(group).by_corpus() if adapt else ():
             if len(np.unique(rows.speaker)) >= FEWEST_SPEAKERS and name not in fitted.joined:
-                scorer, X = scorers.get(name, scorers[None]), self._features(rows)
-                scorers[name] = regressions.adapted(
-                    scorer, X, rows.speaker, fitted, self._settings()
+                scorer, heard = (
+                    scorers.get(name, scorers[None]),
+                    self._shared(self._unlabelled, [rows]),
                 )
+                scorers[name] = regressions.adapted(scorer, heard, fitted, self._settings())
         return scorers
 
     def _recalibrate(self, scorers: dict[str | None, Scorer], validation: Rows) -> None:

@@ -1,6 +1,7 @@
 """One task group's regressions: one that all corpora share, and one of each corpus's own."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -153,29 +154,39 @@ def _own_regression(
     return domain.own["first stat"]
 
 
-def adapted(
-    scorer: Scorer, X: np.ndarray, speaker: np.ndarray, fitted: Regressions, settings: Settings
-) -> Scorer:
-    """Move a scorer towards a corpus's unlabelled rows ``X``, which are overwritten.
+class Unlabelled(NamedTuple):
+    """A corpus's unlabelled rows less their ``mean``, with each one's speaker and share."""
+
+    X: np.ndarray
+    mean: np.ndarray
+    speaker: np.ndarray
+    shares: np.ndarray
+    n_speakers: int
+
+    @classmethod
+    def of(cls, X: np.ndarray, speaker: np.ndarray) -> "Unlabelled":
+        """Centre ``X``, which is overwritten."""
+        shares = speaker_shares(speaker)
+        n_speakers = round(shares.sum())
+        X -= (mean := (shares / n_speakers).astype(np.float32) @ X)
+        return cls(X, mean, speaker, shares / n_speakers, n_speakers)
+
+
+def adapted(scorer: Scorer, heard: Unlabelled, fitted: Regressions, settings: Settings) -> Scorer:
+    """Move a scorer towards a corpus's unlabelled rows.
 
     Their mix of classes is unknown, so they tell no more about the centre than a few labelled
     speakers do.
     """
-    shares, scale = speaker_shares(speaker), fitted.scale
-    n_speakers = round(shares.sum())
-    shares /= n_speakers
-    mean = shares.astype(np.float32) @ X
-    centre = np.average([scorer.centre, mean], axis=0, weights=[scorer.size, FEWEST_SPEAKERS])
-    coef = scorer.coef
+    centre = np.average([scorer.centre, heard.mean], axis=0, weights=[scorer.size, FEWEST_SPEAKERS])
+    coef, scale = scorer.coef, fitted.scale
     if settings.rescale and not scorer.size:
-        stretch = _stretch(X.var(axis=0), n_speakers, scale)
+        stretch = _stretch(heard.X.var(axis=0), heard.n_speakers, scale)
         coef, scale = coef / stretch, scale * stretch
     if settings.smooth:
-        X -= mean
-        coef = _smoothed(
-            coef, X, speaker, shares, scale, SMOOTHING * (1 - scorer.lean), fitted.blind
-        )
-    return replace(scorer, coef=coef, centre=centre, unlabelled=n_speakers)
+        part = SMOOTHING * (1 - scorer.lean)
+        coef = _smoothed(coef, heard.X, heard.speaker, heard.shares, scale, part, fitted.blind)
+    return replace(scorer, coef=coef, centre=centre, unlabelled=heard.n_speakers)
 
 
 def recalibrated(scorer: Scorer, X: np.ndarray, speaker: np.ndarray, y: np.ndarray) -> Scorer:

@@ -1,7 +1,7 @@
 """`Fitter`: the part of a runner that goes to other processes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -14,9 +14,8 @@ from pdembed.evaluation.scored import NOTHING, Scored
 from pdembed.heads import Model
 from pdembed.heads.estimator import core_of
 from pdembed.heads.workspace import Workspace
-from pdembed.validation.plans import Fit, Plan, packed
+from pdembed.validation.plans import Fit, Plan
 
-_BYTES_OF_A_ROW = 500
 #: What makes sense only for a backbone's vectors, with its value for other features.
 _FOR_OTHER_FEATURES = {"layers": None, "stats": None, "robust": False}
 
@@ -30,7 +29,10 @@ class Fitter:
     seeds: Sequence[int | None]
     outcome: Outcome
     y: np.ndarray
-    workspace: Workspace = field(default_factory=Workspace)
+
+    def __post_init__(self) -> None:
+        # Room for every row's features once, and for a large draw beside them.
+        self.workspace = Workspace((1 << 24) + 12 * len(self.data) * self.data.shape[1])
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: own for name, own in vars(self).items() if name != "mfcc"}
@@ -41,10 +43,6 @@ class Fitter:
 
     def view(self, plan: Plan) -> Embeddings:
         return self.mfcc if plan.mfcc else self.data if plan.data is None else plan.data
-
-    def subset(self, data: Embeddings, rows: np.ndarray) -> Embeddings:
-        n_bytes = _BYTES_OF_A_ROW * int(rows.sum())
-        return self.workspace.get((data, packed(rows)), lambda: data[rows], n_bytes)
 
     def has_every_class(self, rows: np.ndarray, y: np.ndarray | None = None) -> bool:
         found = np.unique((self.y if y is None else y)[rows])
@@ -95,9 +93,9 @@ class Fitter:
         labels = np.take(self.outcome.classes, y) if self.outcome.classes else y
         train, options = data[plan.train], {}
         if (rows := self.validation_of(plan)) is not None:
-            options["validation"] = self.subset(data, rows), labels[rows]
+            options["validation"] = data[rows], labels[rows]
         if plan.adapt is not None:
-            options["adapt"] = self.subset(data, plan.adapt)  # type: ignore[assignment]
+            options["adapt"] = data[plan.adapt]  # type: ignore[assignment]
         starts, models = plan.init.models if plan.init else [], []
         for place in self.places(plan):
             head = self.unfitted(plan, place)
@@ -114,7 +112,7 @@ class Fitter:
     ) -> Scored:
         if not fit.models or not rows.any() or (route and route not in fit.models[0].routes_):
             return NOTHING
-        clips = self.subset(self.view(fit.plan) if data is None else data, rows)
+        clips = (self.view(fit.plan) if data is None else data)[rows]
         scores = [model.scores(clips, route=route) for model in fit.models]
         runs = tuple((0, self.seeds[place]) for place in self.places(fit.plan))
         return self.scored(rows, scores, fit.threshold, runs=runs)

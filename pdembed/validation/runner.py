@@ -213,7 +213,7 @@ class Runner:
         """Say why a fit is missing, or what is special in how it scores the marked rows."""
         if not fit.models or not rows.any():
             return [fit.missing]
-        return fit.models[0].notes(self._fitter.subset(self._fitter.view(fit.plan), rows))
+        return fit.models[0].notes(self._fitter.view(fit.plan)[rows])
 
     def _refuse_leak(self, used: np.ndarray, rows: np.ndarray) -> None:
         if (shared := rows & self.with_speakers_of(used)).any():
@@ -224,9 +224,10 @@ class Runner:
 
     def _work(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         n_workers = joblib.effective_n_jobs(self._n_jobs) if len(jobs) > 1 else 1
-        # Neighbours share their sources, so a worker takes a run of them, unless each is to be kept.
+        # Neighbours share their sources and audio, so a worker takes a run of them, unless each is to be kept.
         size = 1 if self._checkpoints or n_workers == 1 else -(-len(jobs) // n_workers)
         numbered = [(number, *job) for number, job in enumerate(jobs)]
+        numbered.sort(key=lambda job: packed(job[1].adapt) or b"")
         chunks = [numbered[start : start + size] for start in range(0, len(jobs), size)]
         results: Any = map(self._fitter.work, chunks)
         if n_workers > 1:

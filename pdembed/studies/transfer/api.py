@@ -75,8 +75,8 @@ def transfer_study(
     fraction, n_draws, n_speakers
         The labelled speakers who are added, as in `calibration_draws`.
     n_repeats : int, optional
-        Draws behind each point of the exposure curve: by default 20 with one target, 10 with
-        several, and the least possible for a head that has seeds.
+        Draws behind each point of the exposure curve: by default 20; 10 for a large target or
+        several; and the least possible for a head that has seeds.
     by : str
         The column whose groups are compared for missed patients, and get the fair threshold.
     over : str or list of str, optional
@@ -144,17 +144,11 @@ def transfer_study(
         )
     if len({setup.outcome for setup in setups.values()}) > 1:
         raise PdembedError("The heads of one study must predict the same outcome.")
-    # Several targets multiply the fits, so each gets half of the usual draws.
-    draws = calibration.N_REPEATS // (2 if len(targets) > 1 else 1)
-    repeats = {
-        name: (1 if own.seeded else draws) if n_repeats is None else n_repeats
-        for name, own in setups.items()
-    }
     jobs = [
         (name, *experiment)
         for name, setup in setups.items()
         for experiment in _experiments(
-            setup, targets, repeats[name], over, limits, with_layers=setup is main
+            setup, targets, n_repeats, over, limits, with_layers=setup is main
         )
     ]
     parts = defaultdict(list)
@@ -181,7 +175,7 @@ def transfer_study(
         **options,
         **limits,
         "prevalence": prevalence,
-        "n_repeats": listing(f"{n} for {name}" for name, n in repeats.items()),
+        "n_repeats": n_repeats,
         "bootstrap rounds": main.bootstrap.n_rounds,
         **{
             f"recipe of {corpus}": data.recipes[corpus]
@@ -217,7 +211,7 @@ def transfer_study(
 def _experiments(
     setup: Setup,
     targets: list[str],
-    n_repeats: int,
+    n_repeats: int | None,
     over: Any,
     limits: dict[str, float],
     *,
@@ -241,11 +235,14 @@ def _experiments(
                 "head_sensitivity": operating.head_sensitivity,
                 "histograms": operating.score_histograms,
             }
+        usual = calibration.usual_repeats(Target.of(setup, target), one_of_several=len(targets) > 1)
         functions |= {
             "hypotheses": lambda *on, made=thresholds: hypothesis_tests(
                 *on, made(*on) if two else None
             ),
-            "exposure": partial(calibration.exposure_curve, n_repeats=n_repeats),
+            "exposure": partial(
+                calibration.exposure_curve, n_repeats=usual if n_repeats is None else n_repeats
+            ),
             "baselines": baselines.baseline_comparison,
             "added_value": partial(baselines.added_value_of, over=over),
             "sources": source_comparison,

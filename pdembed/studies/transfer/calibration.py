@@ -114,13 +114,12 @@ def exposure_curve(
         The sizes. By default 5, 10, 15, 20 and 25% of the speakers at hand, then all that a
         balance of classes allows.
     n_repeats : int, optional
-        How many different orders of speakers to average; every fold has its own. By default 20, or
-        the least that the protocol allows for a head that has seeds.
+        How many different orders of speakers to average; every fold has its own. By default 20; 10 for
+        a large target in folds; and the least that the protocol allows for a head that has seeds.
     """
-    if n_repeats is None:
-        n_repeats = 1 if setup.seeded else N_REPEATS
-    check_count("n_repeats", n_repeats)
     own, name = Target.of(setup, target), setup.metric.name
+    n_repeats = usual_repeats(own) if n_repeats is None else n_repeats
+    check_count("n_repeats", n_repeats)
     orders = _orders(own, n_repeats)
     bases = [own.base(folds) for folds in orders]
     sizes = list(map(own.size_of, EXPOSURES)) if n_speakers is None else list(n_speakers)
@@ -151,7 +150,7 @@ def exposure_curve(
                 "draws": len(points[n]) * len(orders[0]) if n else 0,
                 "target_data": own.data_used(points[n][:1]),
             }
-            | columns.spread(name, columns.of_each_run(setup, scored))
+            | columns.spread(name, setup.metric.of_each_run(scored))
             | columns.gain(setup, scored, curve[0])
         )
         if setup.outcome.classes:
@@ -161,6 +160,12 @@ def exposure_curve(
             )
         table.append(row | columns.note(setup, own.rows, why if len(scored) else [missing, *why]))
     return pd.DataFrame(table)
+
+
+def usual_repeats(target: Target, *, one_of_several: bool = False) -> int:
+    """Say how many draws stand behind a point of the curve. Several targets multiply the fits."""
+    is_large = target.setup.protocol != SPLIT and target.n_repeats <= 2
+    return 1 if target.setup.seeded else N_REPEATS // (2 if is_large or one_of_several else 1)
 
 
 def _orders(target: Target, n_orders: int) -> list[list[Fold]]:

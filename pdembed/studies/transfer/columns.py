@@ -22,11 +22,6 @@ def spread(name: str, values: Sequence[float] | np.ndarray) -> Row:
     return {name: float(np.mean(values)), f"{name}_min": low, f"{name}_max": high}
 
 
-def of_each_run(setup: Setup, scored: Scored) -> np.ndarray:
-    """Return each run's headline metric."""
-    return np.array([setup.metric.value(own) for own in scored.each_run()])
-
-
 def counts(setup: Setup, rows: np.ndarray) -> Row:
     """Count the clips and the speakers that are scored; of two classes, patients and controls."""
     if setup.outcome.kind != "two":
@@ -43,7 +38,7 @@ def estimates(setup: Setup, scored: Scored, *metrics: Metric) -> Row:
 
 def of_clips(setup: Setup, scored: Scored) -> Row:
     """Give the headline metric of clips, with its interval and its range."""
-    return spread(setup.metric.name, of_each_run(setup, scored)) | estimates(
+    return spread(setup.metric.name, setup.metric.of_each_run(scored)) | estimates(
         setup, scored, setup.metric
     )
 

@@ -145,7 +145,7 @@ def forced_routing(setup: Setup, target: str) -> pd.DataFrame:
     return pd.DataFrame(
         row
         | {"route": route}
-        | columns.spread("auroc", columns.of_each_run(setup, scored))
+        | columns.spread("auroc", setup.metric.of_each_run(scored))
         | columns.spread("fnr_difference", fnr_differences(scored, own.groups[rows]))
         | columns.note(setup, rows, [] if len(scored) else [why], own.groups)
         for row, rows, by_route, why in _each_routing(own)
@@ -158,7 +158,7 @@ def head_sensitivity(setup: Setup, target: str) -> pd.DataFrame:
     table = []
     for row, rows, by_route, why in _each_routing(_two_classes(setup, target)):
         vowel, other = (by_route[route] for route in ROUTES)
-        differences = columns.of_each_run(setup, vowel) - columns.of_each_run(setup, other)
+        differences = setup.metric.of_each_run(vowel) - setup.metric.of_each_run(other)
         table.append(
             row
             | columns.gain(setup, vowel, other, "head_sensitivity")

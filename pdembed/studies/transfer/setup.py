@@ -24,7 +24,7 @@ from pdembed.validation import Fold, Plan, Runner
 SEEDS = (1337, 2024, 7777)
 PROTOCOLS = FOLDS, SPLIT = "folds", "split"
 # A corpus's folds are dealt until this many speakers have been scored, or clips learned from.
-_SCORED_SPEAKERS, _FITTED_CLIPS, _MOST_REPEATS = 1000, 3000, 12
+_SCORED_SPEAKERS, _FITTED_CLIPS, _MOST_REPEATS = 1000, 1500, 12
 
 
 class Setup(Runner):

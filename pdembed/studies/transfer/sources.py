@@ -49,7 +49,7 @@ def source_comparison(setup: Setup, target: str) -> pd.DataFrame:
     for name, some in trials.items():
         scored = stacked([next(results) for _ in some])
         row = columns.of_clips(setup, scored) | columns.gain(setup, scored, pooled, "change")
-        if len(some) > 1 and len(values := columns.of_each_run(setup, scored)) > 1:
+        if len(some) > 1 and len(values := setup.metric.of_each_run(scored)) > 1:
             luck = stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values))
             for column, least in {metric: 0 if metric == "auroc" else -1, "change": -1}.items():
                 wide = estimate_of(row, column).minus(Estimate(0, -luck, luck))
