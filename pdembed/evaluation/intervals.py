@@ -193,7 +193,14 @@ def _information(scored: Scored, metric: Metric) -> tuple[float, float, float]:
     y = np.zeros(len(scored), int) if scored.numeric else scored.y
     counts = (np.bincount(scored.speaker[y == label]) for label in metric.over or np.unique(y))
     clips = [own for own in counts if own.any()]
-    speakers = np.array([own.sum() ** 2 / (own**2).sum() for own in clips])  # Kish's count.
+    weights = clips
+    if metric is AUROC and scored.corpus is not None and np.ptp(scored.corpus):
+        # The rare class of a lopsided corpus is in most of its pairs.
+        cell = scored.corpus * (y.max() + 1) + y
+        pairs = np.bincount(scored.corpus)[scored.corpus] - np.bincount(cell)[cell]
+        by_class = (np.bincount(scored.speaker, pairs * (y == label)) for label in np.unique(y))
+        weights = [own for own in by_class if own.any()]
+    speakers = np.array([own.sum() ** 2 / (own**2).sum() for own in weights])  # Kish's count.
     most = (
         len(y)
         if metric.trials == "all rows"

@@ -13,7 +13,8 @@ from pdembed.embeddings import Embeddings
 from pdembed.embeddings.outcomes import Outcome
 from pdembed.errors import listing
 from pdembed.evaluation.intervals import Bootstrap
-from pdembed.report.text import count
+from pdembed.options import as_list
+from pdembed.report.text import count, joined
 
 REFERENCES = {
     "Baevski et al., 2020": "Baevski A, Zhou Y, Mohamed A, Auli M. wav2vec 2.0: a framework for "
@@ -221,13 +222,13 @@ def _model(head: Any, data: Embeddings) -> str:
     text = f"One model was {descriptions.get(kind, f'a custom head on {read}')}, with vowels and other tasks apart."
     if kind == "HeadClassifier" and head.centre and head.balance:
         text += " Each corpus was centred between its classes; classes, and speakers within them, weighed alike."
-    if settings.get("adjust"):
-        weights = (
-            ", and speakers had overlap weights (Li et al., 2018)"
+    if columns := as_list(settings.get("adjust") or ()):
+        how = (
+            "by overlap weights (Li et al., 2018)"
             if kind == "HeadClassifier"
-            else ""
+            else "by partialling them out in training"
         )
-        text += f" Its score was kept orthogonal to the directions in which the features follow {settings['adjust']}{weights}."
+        text += f" It was adjusted for {joined(columns)}, {how}."
     if settings.get("robust"):
         text += " It also learned from copies of each recording with synthetic noise, rooms, filters and codecs."
     shown = (

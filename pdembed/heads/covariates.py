@@ -49,19 +49,3 @@ def overlap_weights(covariates: np.ndarray, y: np.ndarray, shares: np.ndarray) -
     X = standardised(covariates).astype(np.float32)
     coef, intercept = fit_logistic(X, np.ones(X.shape[1]), y, 10 * shares)
     return np.abs(y - expit(X @ coef + intercept)) + 1e-6
-
-
-def partial_slopes(
-    X: np.ndarray, covariates: np.ndarray, y: np.ndarray, shares: np.ndarray
-) -> np.ndarray:
-    """Return the features' covariance with each covariate, among rows of the same outcome.
-
-    Scores that are blind to these directions do not follow the covariates. Regressing them out of
-    the features instead would leave them in the residuals, with the opposite sign.
-    """
-    basis = np.column_stack([np.ones(len(y)), y]) * np.sqrt(shares)[:, None]
-    known = np.where(np.isnan(covariates), pd.DataFrame(covariates).mean().fillna(0), covariates)
-    rooted = known * np.sqrt(shares)[:, None]
-    residuals = rooted - basis @ np.linalg.lstsq(basis, rooted)[0]
-    residuals[:, np.abs(residuals).max(axis=0) <= 1e-9 * np.abs(rooted).max(axis=0)] = 0
-    return (residuals * np.sqrt(shares)[:, None]).T.astype(np.float32) @ X

@@ -17,7 +17,7 @@ from pdembed.heads.base import FEWEST_SPEAKERS, Head
 from pdembed.heads.domains import Domain, find_domains
 from pdembed.heads.regressions import Regressions, Scorer, Unlabelled
 from pdembed.heads.rows import ROUTES, Rows
-from pdembed.options import check_number
+from pdembed.options import as_list, check_number
 
 _CLIPS = {"vowel": "vowels", "other": "non-vowel clips"}
 
@@ -39,12 +39,12 @@ class HeadClassifier(Head):
         The statistics to join; by default all that are stored. ``"std"`` enters as its logarithm.
     C : float, optional
         The inverse of the L2 penalty, per speaker. By default 0.01, or 6 / the number of features
-        if that is more.
+        if that is more; with ``adjust``, a twentieth of that.
     outcome : str
         The column to predict: ``label``, or any other with two or more classes.
     adjust : str or list of str, optional
-        Columns, such as age and sex, that the head is trained not to use. Scoring does not need
-        them.
+        Columns, such as age and sex, that the head is trained not to use: speakers are weighted so
+        that the classes agree in them. Scoring does not need them.
     robust : bool
         Also learn from the degraded copies that ``extract(..., augment=2)`` stores.
     balance : bool
@@ -203,12 +203,14 @@ class HeadClassifier(Head):
         )
 
     def _settings(self) -> regressions.Settings:
+        adjusted = self.adjust is not None and bool(as_list(self.adjust))
         return regressions.Settings(
             C=self.C,
             balance=self.balance,
             rescale=self.rescale,
             lean=self.lean,
-            smooth=self.smooth,
+            smooth=self.smooth and not adjusted,  # Speakers differ most in such things as age.
+            adjusted=adjusted,
             dim=self.n_features_in_,
             from_backbone=self.backbone_ is not None,
             knows_speakers=bool(self.corpora_),

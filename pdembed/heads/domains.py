@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pdembed.errors import PdembedError, listing
-from pdembed.heads.covariates import overlap_weights, partial_slopes
+from pdembed.heads.covariates import overlap_weights
 from pdembed.heads.rows import Rows, speaker_means, speaker_shares
 
 # A column that varies by less than this share of its size holds only float32's rounding.
@@ -46,8 +46,6 @@ class Domain:
         Each row's speaker, label, and share of the domain's weight.
     n_speakers : ndarray of shape (2,)
         The number of controls and of patients.
-    slopes : ndarray or None
-        The directions in which the features follow the columns to adjust for.
     own : dict
         Room for the regression on these rows alone, so that many fits can share it.
     """
@@ -60,7 +58,6 @@ class Domain:
     y: np.ndarray
     shares: np.ndarray
     n_speakers: np.ndarray
-    slopes: np.ndarray | None
     own: dict[str, tuple[np.ndarray, float]]
 
     @classmethod
@@ -79,9 +76,8 @@ class Domain:
             weights = weights * overlap_weights(covariates, y, weights)
         weights = weights / (2 * np.bincount(y, weights)[y] if balance else weights.sum())
         centre, variance = centre_in_place(X, weights, rows.weight)
-        slopes = None if covariates is None else partial_slopes(X, covariates, y, shares)
         names = tuple(rows.corpora[own] for own in np.unique(rows.corpus))
-        return cls(names, X, centre, variance, rows.speaker, y, weights, n_speakers, slopes, {})
+        return cls(names, X, centre, variance, rows.speaker, y, weights, n_speakers, {})
 
     @property
     def size(self) -> float:

@@ -51,23 +51,12 @@ class Stack:
 Matrix = np.ndarray | Stack
 
 
-def blind_to(directions: np.ndarray | None, scale: np.ndarray) -> np.ndarray:
-    """Return orthonormal rows that span these directions of the features, once standardised."""
-    if directions is None:
-        return np.zeros((0, len(scale)))
-    scaled = directions / scale
-    scaled /= np.linalg.norm(scaled, axis=1, keepdims=True) + 1e-300
-    _, sizes, basis = np.linalg.svd(scaled, full_matrices=False)
-    return basis[sizes > 1e-4]
-
-
 def fit_logistic(
     X: Matrix,
     scale: np.ndarray,
     y: np.ndarray,
     weights: np.ndarray,
     start: np.ndarray | None = None,
-    blind: np.ndarray | None = None,
 ) -> tuple[np.ndarray, float]:
     """Minimise ``sum(weights * log_loss) + |coef * scale|^2 / 2``.
 
@@ -83,8 +72,7 @@ def fit_logistic(
         Labels, 0 or 1, and each row's weight times ``C``.
     start : array of shape (dim,), optional
         A guess at ``coef``, which only saves time.
-    blind : array of shape (k, dim), optional
-        Directions in which ``X`` may move without changing the scores.
+
 
     Returns
     -------
@@ -98,8 +86,6 @@ def fit_logistic(
     products = np.ones((MAX_DIRECTIONS, len(X)))
     position, size = np.zeros(MAX_DIRECTIONS), 1
     direction = np.zeros(X.shape[1]) if start is None else start * np.where(shrink, scale, 0)
-    hidden = blind_to(blind, scale)
-    direction -= hidden @ direction @ hidden
     guess = float(np.linalg.norm(direction))
     # Rounding in float32 hides any gradient shorter than this.
     floor = 1e-7 * np.sqrt(X.shape[1]) * np.linalg.norm(weights)
@@ -113,8 +99,6 @@ def fit_logistic(
         errors, settled = _newton_step(position[:size], products[:size], y, weights)
         coef = position[:size] @ basis[:size]
         direction = (errors.astype(np.float32) @ X) * shrink + coef
-        if blind is not None:
-            direction -= hidden @ direction @ hidden
         length, distance = np.linalg.norm(coef), np.linalg.norm(direction)
         if settled and distance <= TOLERANCE * length + 10 * floor:
             break
@@ -123,7 +107,6 @@ def fit_logistic(
             precondition = _preconditioner(X, shrink, errors, weights)
         if precondition:
             direction = precondition(direction)
-            direction -= hidden @ direction @ hidden
         if size == MAX_DIRECTIONS:
             products[1] = position[1:] @ products[1:] / length
             basis[1], position[1], size = coef / length, length, 2

@@ -7,13 +7,16 @@ import numpy as np
 
 from pdembed.heads.base import FEWEST_SPEAKERS
 from pdembed.heads.domains import Domain, spread
-from pdembed.heads.logistic import Matrix, Stack, blind_to, fit_logistic
+from pdembed.heads.logistic import Matrix, Stack, fit_logistic
 from pdembed.heads.rows import speaker_shares
 
 #: With this many labelled speakers, a corpus's own regression counts as much as the shared one.
 HALF_LEAN_SPEAKERS = 24
 #: What smoothing adds to a regression, as a share of the spread of its scores.
 SMOOTHING = 0.5
+#: A regression that can fit its heavy rows ends up learning from the light ones, which undoes the
+#: balance of overlap weights. So with ``adjust`` the penalty is this many times as strong.
+ADJUSTED_PENALTY = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +50,12 @@ class Regressions:
         Each column's spread within a corpus.
     joined : tuple of str
         The corpora that hold both classes only together.
-    blind : ndarray or None
-        The directions that no score may follow.
     """
 
     scorers: dict[str | None, Scorer]
     solutions: dict[str | None, np.ndarray]
     scale: np.ndarray
     joined: tuple[str, ...]
-    blind: np.ndarray | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,13 +67,15 @@ class Settings:
     rescale: bool
     lean: bool
     smooth: bool
+    adjusted: bool
     dim: int
     from_backbone: bool
     knows_speakers: bool
 
     def total_weight(self, domains: list[Domain], width: int) -> float:
         """Return ``C`` times the number of speakers, or of clips without ``balance``."""
-        C = max(0.01, 6 / width) if self.C is None else self.C
+        usual = max(0.01, 6 / width) / (ADJUSTED_PENALTY if self.adjusted else 1)
+        C = usual if self.C is None else self.C
         return C * sum(
             own.n_speakers.sum() if self.balance or not self.knows_speakers else len(own.y)
             for own in domains
@@ -99,8 +101,6 @@ def fit_regressions(
         stretches[:] = [_stretch(*own, scale) for own in zip(variances, n_speakers, strict=True)]
         blocks = list(map(np.divide, blocks, stretches))
     X = Stack(blocks) if len(blocks) > 1 else blocks[0]
-    slopes = [domain.slopes for domain in domains if domain.slopes is not None]
-    blind = np.sum(slopes, axis=0) if slopes else None
     # A large corpus counts by the root of its size, so that it cannot drown the others; a tiny one
     # by its size, so that two or three speakers cannot rule.
     sizes = np.array([domain.size for domain in domains])
@@ -111,11 +111,11 @@ def fit_regressions(
     weights = np.concatenate(list(map(np.multiply, votes, shares)))
     y = np.concatenate([domain.y for domain in domains])
     total = settings.total_weight(domains, width)
-    coef, intercept = fit_logistic(X, scale, y, total * weights, starts.get(None), blind)
+    coef, intercept = fit_logistic(X, scale, y, total * weights, starts.get(None))
     solutions: dict[str | None, np.ndarray] = {None: coef}
     if settings.smooth and settings.from_backbone:
         speaker = np.concatenate([domain.speaker for domain in domains])
-        coef = _smoothed(coef, X, speaker, weights, scale, SMOOTHING, blind)
+        coef = _smoothed(coef, X, speaker, weights, scale, SMOOTHING)
     # Without speakers nothing can be held out, and the head is scikit-learn's own.
     corrections = [
         own.correction if settings.knows_speakers else (own.centre, 1.0) for own in domains
@@ -129,27 +129,22 @@ def fit_regressions(
     for domain, centre, share, stretch in zip(domains, centres, real, stretches, strict=True):
         scorer, name = replace(shared, centre=centre, size=domain.size), domain.corpora[0]
         if lean and domain.n_speakers.min() >= FEWEST_SPEAKERS / 2:
-            solutions[name], intercept = _own_regression(domain, settings, starts.get(name), blind)
+            solutions[name], intercept = _own_regression(domain, settings, starts.get(name))
             scorer = _leaning(scorer, solutions[name] * stretch[: settings.dim], intercept)
         scorer = replace(scorer, coef=scorer.coef / stretch, intercept=scorer.intercept * share)
         scorers.update((corpus, scorer) for corpus in domain.corpora)
     joined = domains[-1].corpora if len(domains[-1].corpora) > 1 else ()
-    return Regressions(scorers, solutions, scale, joined, blind)
+    return Regressions(scorers, solutions, scale, joined)
 
 
 def _own_regression(
-    domain: Domain, settings: Settings, start: np.ndarray | None, blind: np.ndarray | None
+    domain: Domain, settings: Settings, start: np.ndarray | None
 ) -> tuple[np.ndarray, float]:
-    if "first stat" not in domain.own or blind is not None:
+    if "first stat" not in domain.own:
         dim = settings.dim
         weights = settings.total_weight([domain], dim) * domain.shares
         domain.own["first stat"] = fit_logistic(
-            domain.X[:, :dim],
-            spread(domain.variance[:dim]),
-            domain.y,
-            weights,
-            start,
-            None if blind is None else blind[:, :dim],
+            domain.X[:, :dim], spread(domain.variance[:dim]), domain.y, weights, start
         )
     return domain.own["first stat"]
 
@@ -185,7 +180,7 @@ def adapted(scorer: Scorer, heard: Unlabelled, fitted: Regressions, settings: Se
         coef, scale = coef / stretch, scale * stretch
     if settings.smooth:
         part = SMOOTHING * (1 - scorer.lean)
-        coef = _smoothed(coef, heard.X, heard.speaker, heard.shares, scale, part, fitted.blind)
+        coef = _smoothed(coef, heard.X, heard.speaker, heard.shares, scale, part)
     return replace(scorer, coef=coef, centre=centre, unlabelled=heard.n_speakers)
 
 
@@ -234,7 +229,6 @@ def _smoothed(
     shares: np.ndarray,
     scale: np.ndarray,
     part: float,
-    blind: np.ndarray | None,
 ) -> np.ndarray:
     """Add how the features of speakers who score high differ from those of speakers who score low.
 
@@ -244,9 +238,7 @@ def _smoothed(
     scores = X @ coef.astype(np.float32)
     speaker = np.unique(speaker, return_inverse=True)[1]
     by_speaker = (np.bincount(speaker, scores) / np.bincount(speaker))[speaker]
-    contrast = ((shares * by_speaker).astype(np.float32) @ X) / scale
-    hidden = blind_to(blind, scale)
-    contrast = (contrast - hidden @ contrast @ hidden) / scale
+    contrast = ((shares * by_speaker).astype(np.float32) @ X) / scale**2
     if not (size := np.std(X @ contrast.astype(np.float32))):
         return coef
     return (coef + part * scores.std() / size * contrast) / (1 + part)

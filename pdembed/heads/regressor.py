@@ -10,9 +10,8 @@ from pdembed.embeddings import Embeddings
 from pdembed.embeddings.outcomes import Outcome
 from pdembed.errors import PdembedError
 from pdembed.heads import guards
-from pdembed.heads.covariates import partial_slopes
+from pdembed.heads.covariates import standardised
 from pdembed.heads.domains import centre_in_place, spread
-from pdembed.heads.logistic import blind_to
 from pdembed.heads.model import Model
 from pdembed.heads.rows import ROUTES, Rows, speaker_means, speaker_shares
 from pdembed.options import check_number
@@ -128,8 +127,12 @@ class HeadRegressor(RegressorMixin, Model):
         scale = spread(np.average(variances, axis=0, weights=sizes))
         Z = X / scale
         if (covariates := rows.covariates(self.adjust)) is not None:
-            basis = blind_to(partial_slopes(X, covariates, y, weights), scale)
-            Z -= Z @ basis.T @ basis
+            # As if they were in the regression too, unpenalised; scoring then leaves them out.
+            basis = np.column_stack([standardised(covariates), rows.corpus[:, None] == present])
+            root = np.sqrt(weights)[:, None]
+            both = np.column_stack([y, Z])
+            both -= basis @ np.linalg.lstsq(basis * root, both * root)[0]
+            y, Z = both[:, 0], both[:, 1:]
         alpha = self.alpha or _chosen_penalty(
             Z, y, weights, rows.speaker if rows.source is not None else None
         )
