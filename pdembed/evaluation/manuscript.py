@@ -230,7 +230,7 @@ def _model(head: Any, data: Embeddings) -> str:
         )
         text += f" It was adjusted for {joined(columns)}, {how}."
     if settings.get("robust"):
-        text += " It also learned from copies of each recording with synthetic noise, rooms, filters and codecs."
+        text += " It was penalised for scoring a recording differently from its copies with synthetic noise, rooms, filters and codecs."
     shown = (
         f"{k}={' '.join(repr(v).split())}" for k, v in settings.items() if k != "segment_folder"
     )

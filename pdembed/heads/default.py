@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import fields
 from functools import partial
-from itertools import count, takewhile
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -39,14 +39,15 @@ class HeadClassifier(Head):
         The statistics to join; by default all that are stored. ``"std"`` enters as its logarithm.
     C : float, optional
         The inverse of the L2 penalty, per speaker. By default 0.01, or 6 / the number of features
-        if that is more; with ``adjust``, a twentieth of that.
+        if that is more; a third of that with ``robust``, and a twentieth with ``adjust``.
     outcome : str
         The column to predict: ``label``, or any other with two or more classes.
     adjust : str or list of str, optional
         Columns, such as age and sex, that the head is trained not to use: speakers are weighted so
         that the classes agree in them. Scoring does not need them.
     robust : bool
-        Also learn from the degraded copies that ``extract(..., augment=2)`` stores.
+        Shrink the directions in which the degraded copies from ``extract(..., augment=2)`` differ
+        from their originals.
     balance : bool
         Weigh the classes of a corpus alike, and the speakers of a class, and a large corpus by
         the square root of its size. Otherwise every clip counts once.
@@ -141,8 +142,11 @@ class HeadClassifier(Head):
             (init.layers_, init.stats_) != (self.layers_, self.stats_) or len(init.classes_) > 2
         ):
             init = None
-        if self.robust:
-            train = _with_copies(train)
+        if self.robust and not train.copies(Augmentation(0).key)[1].any():
+            raise PdembedError(
+                "robust=True learns from degraded copies, and these clips have none. Run extract "
+                "again with augment=2, and use what it returns."
+            )
         fits = {route: self._regress(train.on(route), route, init) for route in self.routes_}
         table = [self._scorers(group, fits, adapt) for group in ROUTES]
         if self.recalibrate and validation:
@@ -188,7 +192,13 @@ class HeadClassifier(Head):
         """Work something out once for all of a study's folds, which share their sources."""
         if self._workspace is None:
             return make(*parts)
-        options = make.__name__, self._settings(), self.layers_, self.stats_, str(self.adjust)
+        options = (
+            make.__name__,
+            self._settings(),
+            self.layers_,
+            self.stats_,
+            str(self.adjust),
+        )
         n_bytes = 4 * self.n_features_in_ * len(self.stats_) * (n_rows or sum(map(len, parts)))
         return self._workspace.get(
             (options, *(own.identity() for own in parts)), partial(make, *parts), n_bytes
@@ -198,8 +208,15 @@ class HeadClassifier(Head):
         return Unlabelled.of(self._features(rows), rows.speaker)
 
     def _domain(self, rows: Rows) -> Domain:
+        X = self._features(rows)
+        changes = [X[:0]]
+        for number in count() if self.robust else ():
+            copies, found = rows.copies(Augmentation(number).key)
+            if not len(copies):
+                break
+            changes.append(self._features(copies) - X[found])
         return Domain.of(
-            rows, self._features(rows), rows.covariates(self.adjust), balance=self.balance
+            rows, X, rows.covariates(self.adjust), np.vstack(changes), balance=self.balance
         )
 
     def _settings(self) -> regressions.Settings:
@@ -209,8 +226,10 @@ class HeadClassifier(Head):
             balance=self.balance,
             rescale=self.rescale,
             lean=self.lean,
-            smooth=self.smooth and not adjusted,  # Speakers differ most in such things as age.
+            # Speakers differ most in just such things as their age and their room.
+            smooth=self.smooth and not (adjusted or self.robust),
             adjusted=adjusted,
+            robust=bool(self.robust),
             dim=self.n_features_in_,
             from_backbone=self.backbone_ is not None,
             knows_speakers=bool(self.corpora_),
@@ -305,13 +324,3 @@ class HeadClassifier(Head):
                     "threshold may not fit. Add labelled speakers, or unlabelled ones as adapt=."
                 )
         return notes
-
-
-def _with_copies(train: Rows) -> Rows:
-    keys = (Augmentation(number).key for number in count())
-    if not (stored := list(takewhile(lambda key: train.vectors.copies(key)[1].any(), keys))):
-        raise PdembedError(
-            "robust=True learns from degraded copies, and these clips have none. Run extract "
-            "again with augment=2, and use what it returns."
-        )
-    return train.with_copies(stored)

@@ -46,6 +46,8 @@ class Domain:
         Each row's speaker, label, and share of the domain's weight.
     n_speakers : ndarray of shape (2,)
         The number of controls and of patients.
+    changes : ndarray
+        How each degraded copy differs from its original, with alternating signs.
     own : dict
         Room for the regression on these rows alone, so that many fits can share it.
     """
@@ -58,11 +60,18 @@ class Domain:
     y: np.ndarray
     shares: np.ndarray
     n_speakers: np.ndarray
+    changes: np.ndarray
     own: dict[str, tuple[np.ndarray, float]]
 
     @classmethod
     def of(
-        cls, rows: Rows, X: np.ndarray, covariates: np.ndarray | None, *, balance: bool
+        cls,
+        rows: Rows,
+        X: np.ndarray,
+        covariates: np.ndarray | None,
+        changes: np.ndarray,
+        *,
+        balance: bool,
     ) -> "Domain":
         """Weigh and centre the rows' features ``X``, which are overwritten."""
         y, shares, n_speakers = rows.y, np.empty(len(rows)), np.zeros(2)
@@ -76,8 +85,9 @@ class Domain:
             weights = weights * overlap_weights(covariates, y, weights)
         weights = weights / (2 * np.bincount(y, weights)[y] if balance else weights.sum())
         centre, variance = centre_in_place(X, weights, rows.weight)
+        changes[::2] *= -1  # So that the intercept cannot absorb what they have in common.
         names = tuple(rows.corpora[own] for own in np.unique(rows.corpus))
-        return cls(names, X, centre, variance, rows.speaker, y, weights, n_speakers, {})
+        return cls(names, X, centre, variance, rows.speaker, y, weights, n_speakers, changes, {})
 
     @property
     def size(self) -> float:

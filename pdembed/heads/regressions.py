@@ -17,6 +17,10 @@ SMOOTHING = 0.5
 #: A regression that can fit its heavy rows ends up learning from the light ones, which undoes the
 #: balance of overlap weights. So with ``adjust`` the penalty is this many times as strong.
 ADJUSTED_PENALTY = 20
+#: The weight of all the copies' changes together, where a speaker weighs ``C``.
+STEADINESS = 3.0
+#: A robust head has less to learn from, so its penalty is this many times as strong.
+ROBUST_PENALTY = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +71,7 @@ class Settings:
     rescale: bool
     lean: bool
     smooth: bool
+    robust: bool
     adjusted: bool
     dim: int
     from_backbone: bool
@@ -74,7 +79,9 @@ class Settings:
 
     def total_weight(self, domains: list[Domain], width: int) -> float:
         """Return ``C`` times the number of speakers, or of clips without ``balance``."""
-        usual = max(0.01, 6 / width) / (ADJUSTED_PENALTY if self.adjusted else 1)
+        usual = max(0.01, 6 / width) / (
+            ADJUSTED_PENALTY if self.adjusted else ROBUST_PENALTY if self.robust else 1
+        )
         C = usual if self.C is None else self.C
         return C * sum(
             own.n_speakers.sum() if self.balance or not self.knows_speakers else len(own.y)
@@ -100,7 +107,6 @@ def fit_regressions(
     if settings.rescale:
         stretches[:] = [_stretch(*own, scale) for own in zip(variances, n_speakers, strict=True)]
         blocks = list(map(np.divide, blocks, stretches))
-    X = Stack(blocks) if len(blocks) > 1 else blocks[0]
     # A large corpus counts by the root of its size, so that it cannot drown the others; a tiny one
     # by its size, so that two or three speakers cannot rule.
     sizes = np.array([domain.size for domain in domains])
@@ -111,11 +117,12 @@ def fit_regressions(
     weights = np.concatenate(list(map(np.multiply, votes, shares)))
     y = np.concatenate([domain.y for domain in domains])
     total = settings.total_weight(domains, width)
-    coef, intercept = fit_logistic(X, scale, y, total * weights, starts.get(None))
+    changes = [domain.changes for domain in domains]
+    coef, intercept = _regress(blocks, changes, scale, y, total * weights, starts.get(None))
     solutions: dict[str | None, np.ndarray] = {None: coef}
     if settings.smooth and settings.from_backbone:
         speaker = np.concatenate([domain.speaker for domain in domains])
-        coef = _smoothed(coef, X, speaker, weights, scale, SMOOTHING)
+        coef = _smoothed(coef, Stack(blocks), speaker, weights, scale, SMOOTHING)
     # Without speakers nothing can be held out, and the head is scikit-learn's own.
     corrections = [
         own.correction if settings.knows_speakers else (own.centre, 1.0) for own in domains
@@ -125,7 +132,9 @@ def fit_regressions(
     scorers: dict[str | None, Scorer] = {
         None: replace(shared, intercept=intercept * (votes @ real))
     }
-    lean = settings.lean and (len(domains) > 1 or settings.from_backbone or width > settings.dim)
+    # Alone, a corpus's own regression differs only in its stats, and a robust one needs them all.
+    differs = (settings.from_backbone or width > settings.dim) and not settings.robust
+    lean = settings.lean and (len(domains) > 1 or differs)
     for domain, centre, share, stretch in zip(domains, centres, real, stretches, strict=True):
         scorer, name = replace(shared, centre=centre, size=domain.size), domain.corpora[0]
         if lean and domain.n_speakers.min() >= FEWEST_SPEAKERS / 2:
@@ -137,14 +146,34 @@ def fit_regressions(
     return Regressions(scorers, solutions, scale, joined)
 
 
+def _regress(
+    blocks: list[np.ndarray],
+    changes: list[np.ndarray],
+    scale: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    start: np.ndarray | None,
+) -> tuple[np.ndarray, float]:
+    """Fit the rows. A copy's change enters as a row of label one half, which asks for no change of score."""
+    if n := sum(map(len, changes)):
+        blocks, y = [*blocks, *changes], np.append(y, np.full(n, 0.5))
+        weights = np.append(weights, np.full(n, STEADINESS / n))
+    return fit_logistic(Stack(blocks) if len(blocks) > 1 else blocks[0], scale, y, weights, start)
+
+
 def _own_regression(
     domain: Domain, settings: Settings, start: np.ndarray | None
 ) -> tuple[np.ndarray, float]:
     if "first stat" not in domain.own:
         dim = settings.dim
         weights = settings.total_weight([domain], dim) * domain.shares
-        domain.own["first stat"] = fit_logistic(
-            domain.X[:, :dim], spread(domain.variance[:dim]), domain.y, weights, start
+        domain.own["first stat"] = _regress(
+            [domain.X[:, :dim]],
+            [domain.changes[:, :dim]],
+            spread(domain.variance[:dim]),
+            domain.y,
+            weights,
+            start,
         )
     return domain.own["first stat"]
 

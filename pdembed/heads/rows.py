@@ -131,13 +131,10 @@ class Rows:
             )
         return design(self.source.meta, names).to_numpy(float)[self.positions]
 
-    def with_copies(self, conditions: Sequence[str]) -> "Rows":
-        """Add each row's degraded copies, as further clips of its speaker."""
-        vectors, numbers = self.vectors, [np.arange(len(self))]
-        for condition in conditions:
-            copies, found = self.vectors.copies(condition)
-            vectors, numbers = vectors + copies, [*numbers, np.flatnonzero(found)]
-        return replace(self[np.concatenate(numbers)], vectors=vectors)
+    def copies(self, condition: str) -> tuple["Rows", np.ndarray]:
+        """Return the rows that have a degraded copy, over those copies, and their mask."""
+        vectors, found = self.vectors.copies(condition)
+        return replace(self[found], vectors=vectors), found
 
     def column_means(self) -> np.ndarray:
         """Average each of a user's features over the speakers who have it; 0 if none has."""
