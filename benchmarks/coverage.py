@@ -6,8 +6,9 @@ from scipy.stats import norm
 from sklearn.metrics import average_precision_score
 
 from benchmarks.timing import print_table
-from pdembed.evaluation.fairness import fnr_by_sex
-from pdembed.evaluation.intervals import Bootstrap, Estimate
+from pdembed.evaluation.estimates import estimate_of
+from pdembed.evaluation.groups import Groups, fnr_columns
+from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.scored import Scored
 
 # Patients, controls, clips a speaker, the true AUROC, and the correlation of a speaker's clips.
@@ -26,7 +27,7 @@ def coverage(patients, controls, clips, auroc, correlation, *, n_runs=2000, n_ro
     """Return the percentage of runs in which each interval holds its true value."""
     rng, bootstrap = np.random.default_rng(0), Bootstrap(n_rounds)
     speaker = np.repeat(np.arange(patients + controls), clips)
-    y, sex = (speaker < patients).astype(int), np.where(speaker % 2, "F", "M")
+    y, sex = (speaker < patients).astype(int), Groups("sex", ("F", "M"), 1 - speaker % 2)
     signal = norm.ppf(auroc) * np.sqrt(2) * (y - 0.5)
 
     def noise():
@@ -49,7 +50,7 @@ def coverage(patients, controls, clips, auroc, correlation, *, n_runs=2000, n_ro
         scored = Scored.of(y, expit(scores), speaker)
         weaker = Scored.of(y, expit(0.8 * scores + 0.6 * noise()), speaker)
         found = {metric: bootstrap.estimate(scored, metric) for metric in list(truth)[:4]}
-        found["fnr_difference"] = Estimate(*list(fnr_by_sex(scored, sex, bootstrap).values())[-3:])
+        found["fnr_difference"] = estimate_of(fnr_columns(scored, sex, bootstrap), "fnr_difference")
         found["paired_auroc"] = bootstrap.difference(scored, weaker)
         for metric, estimate in found.items():
             hits[metric] += estimate.low <= truth[metric] <= estimate.high

@@ -4,6 +4,7 @@ Each peer is given the same files and cuts the same clips, so only the backbone 
 """
 
 import argparse
+import sys
 import tempfile
 import time
 import warnings
@@ -133,6 +134,9 @@ def onnx_runtime(backbone, device):
 
 
 def open_vino(backbone, device):
+    sys.modules["openvino_telemetry"] = (
+        None  # Without it, OpenVINO takes a stub that sends nothing.
+    )
     import openvino
 
     settings = {"INFERENCE_PRECISION_HINT": "f32"}
@@ -206,7 +210,7 @@ def compare(table, folder, arguments):
         data, took, load = time_pdembed(table, folder, options, arguments.repeats)
         used, durations = data.meta["precision"][0], data.meta["clip_duration"]
         extra = {}
-        if device == "cpu":
+        if device == "cpu" and used != "int8":
             share = flop(find_checkpoint(backbone).config, durations) / took / matrix_rate(used)
             extra = {"of the CPU's matrix rate": f"{share:.0%}"}
         results.append((f"pdembed, {used}", took, load, as_array(data), extra))

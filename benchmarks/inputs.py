@@ -76,7 +76,7 @@ def main():
             row.corpus,
             row.task,
             "patients" if row.label else "controls",
-            make_clip(row.path, RECIPES[row.recipe], vowel=row.task == "vowel").detector,
+            make_clip(row.path, RECIPES[row.recipe], vowel=row.task == "vowel").facts["detector"],
         )
         for row in table.itertuples()
     )

@@ -15,7 +15,8 @@ from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_s
 import pdembed
 from benchmarks.timing import paper_sized_meta, print_table, seconds, synthetic_cache
 from pdembed import studies
-from pdembed.evaluation.intervals import METRICS, Bootstrap
+from pdembed.evaluation.intervals import Bootstrap
+from pdembed.evaluation.metrics import BY_KIND
 from pdembed.evaluation.scored import Scored
 
 TARGET = "ewa_db"
@@ -46,7 +47,7 @@ def metrics():
 
     def bootstrap():
         rounds, scored = Bootstrap(2000), Scored.of(y, scores[0], speaker)
-        return [rounds.estimate(scored, metric) for metric in METRICS]
+        return [rounds.estimate(scored, metric) for metric in BY_KIND["two"]]
 
     def sklearn_bootstrap():
         for _ in range(2000):
@@ -70,7 +71,7 @@ def metrics():
 
 
 def _paper_experiments(data, head):
-    setup = studies.Setup(data, head)
+    setup = studies.Setup(data, head, protocol="split")
     for experiment in (studies.corpus_summary, studies.within_corpus, studies.zero_shot_matrix):
         experiment(setup)
     for experiment in (
@@ -94,7 +95,9 @@ def paper():
     cache, head = synthetic_cache("paper", paper_sized_meta()), pdembed.PaperHeadClassifier()
     ours = seconds(lambda: _paper_experiments(pdembed.load(cache), head))
     whole = seconds(
-        lambda: pdembed.transfer_study(pdembed.load(cache), TARGET, head=head, progress=False)
+        lambda: pdembed.transfer_study(
+            pdembed.load(cache), TARGET, head=head, protocol="split", progress=False
+        )
     )
     fits = []
 

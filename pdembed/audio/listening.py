@@ -110,8 +110,9 @@ def _combs(amplitude: np.ndarray) -> np.ndarray:
     ripple = amplitude / (envelope + 0.03 * envelope.max(axis=1, keepdims=True))
     ripple -= _smoothed(ripple, 51)
     ripple /= np.sqrt(np.vecdot(ripple, ripple) * ripple.shape[1] + 1e-12)[:, None]
-    ripple = np.pad(ripple, ((0, 0), (_BINS.start, 0)))
-    return np.fft.irfft(ripple, _N_FFT)[:, _PERIODS] * (_N_FFT / 2)
+    spectra = np.zeros((len(ripple), _N_FFT // 2 + 1), np.complex64)
+    spectra[:, _BINS] = ripple
+    return np.fft.irfft(spectra)[:, _PERIODS] * (_N_FFT / 2)
 
 
 def _wander(before: np.ndarray, after: np.ndarray) -> float:

@@ -33,13 +33,18 @@ class Block:
         norm_first: bool,
         bias: Callable[[Tensor], AttentionBias] | None = None,
     ) -> None:
-        block, placement = f"encoder.layers.{number}", weights.placement
-        attention = f"{block}.{names.attention}"
+        block = f"encoder.layers.{number}"
         self._heads, self._norm_first, self._bias = heads, norm_first, bias
+        self._attention_norm = weights.layer_norm(f"{block}.{names.attention_norm}")
+        self._final_norm = weights.layer_norm(f"{block}.final_layer_norm")
+        self._load(weights, block, names)
+
+    def _load(self, weights: Weights, block: str, names: BlockNames) -> None:
+        attention, placement = f"{block}.{names.attention}", weights.placement
 
         def query_and_value(part: str) -> Tensor:
             query, value = (weights[f"{attention}.{kind}_proj.{part}"] for kind in "qv")
-            return torch.cat([query * (len(query) // heads) ** -0.5, value])
+            return torch.cat([query * (len(query) // self._heads) ** -0.5, value])
 
         self._query_value = Linear(query_and_value("weight"), query_and_value("bias"), placement)
         self._key = Linear(weights[f"{attention}.k_proj.weight"], None, placement)
@@ -47,8 +52,6 @@ class Block:
         self._widen = weights.linear(f"{block}.{names.widen}", gelu=True)
         self._narrow = Linear(weights[f"{block}.{names.narrow}.weight"], None, placement)
         self._narrow_bias = weights[f"{block}.{names.narrow}.bias"].to(placement.device)
-        self._attention_norm = weights.layer_norm(f"{block}.{names.attention_norm}")
-        self._final_norm = weights.layer_norm(f"{block}.final_layer_norm")
 
     def __call__(self, frames: Tensor, packing: Packing) -> Tensor:
         if self._norm_first:

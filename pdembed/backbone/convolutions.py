@@ -5,21 +5,22 @@ from compiling a kernel for each new length, which can take longer than the conv
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pdembed.backbone.kernels import GroupedConvolution, StridedConvolution
+from pdembed.backbone.kernels import GroupedConvolution, HalvingConvolution, StridedConvolution
 from pdembed.backbone.packing import Packing, spread, upload
 from pdembed.backbone.weights import Weights
 
 _NORM_EPS = 1e-5  # These norms ignore the configuration's value.
 _TILE_FRAMES = {"cpu": 32, "cuda": 4096}
 _TILE_STEP = 4
-_POSITION_TILE_FRAMES = 128
+# Fewer tiles are summed in another order, so a clip would differ with its company.
+_FEWEST_POSITION_TILES = 8
 # The first layer's output is 128 kB a frame until it is rounded.
 _FIRST_LAYER_FRAMES = {"cpu": 4, "cuda": 2048}
 
@@ -43,14 +44,8 @@ class FeatureEncoder:
             weights.layer_norm(f"{name}.layer_norm", _NORM_EPS) for name in names if by_layer
         ]
         self._convolutions = [
-            StridedConvolution(
-                weights[f"{name}.conv.weight"],
-                weights.get(f"{name}.conv.bias"),
-                placement,
-                stride,
-                gelu=not by_layer,
-            )
-            for name, stride in zip(names[1:], strides[1:], strict=True)
+            _convolution(weights, names[number], strides[number:], gelu=not by_layer)
+            for number in range(1, len(names))
         ]
         first, bias = (
             weights[f"{names[0]}.conv.weight"][:, 0].T,
@@ -134,6 +129,24 @@ class FeatureEncoder:
         return frames
 
 
+def _convolution(
+    weights: Weights, name: str, strides: Sequence[int], *, gelu: bool
+) -> Callable[[Tensor], Tensor]:
+    """Make the convolution with the first of these strides."""
+    weight, bias, placement = (
+        weights[f"{name}.conv.weight"],
+        weights.get(f"{name}.conv.bias"),
+        weights.placement,
+    )
+    is_plain = (
+        placement.device.type == "cpu" and placement.dtype == torch.float32 and not placement.fuses
+    )
+    # With enough outputs in each hop, a clip's are paired alike wherever it lies.
+    if is_plain and (weight.shape[2], strides[0]) == (3, 2) and math.prod(strides[1:]) % 8 == 0:
+        return HalvingConvolution(weight, bias, gelu=gelu)
+    return StridedConvolution(weight, bias, placement, strides[0], gelu=gelu)
+
+
 class PositionEncoder:
     """The wide convolution that tells each frame about its neighbours in the same clip."""
 
@@ -141,21 +154,27 @@ class PositionEncoder:
         direction = weights["encoder.pos_conv_embed.conv.weight_v"]
         length = weights["encoder.pos_conv_embed.conv.weight_g"]
         self._kernel = direction.shape[2]
+        self._bias = weights["encoder.pos_conv_embed.conv.bias"].to(weights.placement.device)
         self._convolution = GroupedConvolution(
             direction * (length / direction.square().sum((0, 1), keepdim=True).sqrt()),
-            weights["encoder.pos_conv_embed.conv.bias"],
-            weights.placement,
+            weights.placement.device,
             groups=weights.config["num_conv_pos_embedding_groups"],
         )
 
     def __call__(self, frames: Tensor, packing: Packing) -> Tensor:
-        # Alone, a clip has zeros on both sides; a gap of them keeps its neighbours out of reach.
-        reach = self._kernel // 2
-        places = spread(packing.lengths, packing.lengths + reach)
-        total = int(places[-1]) + 1
-        tile = _POSITION_TILE_FRAMES if packing.device.type == "cpu" else total
-        index = upload(places, packing.device)
-        apart = frames.new_zeros(total + tile + self._kernel, frames.shape[1])
-        apart.index_copy_(0, index + reach, frames)
-        tiles = (apart[start : start + tile + self._kernel - 1] for start in range(0, total, tile))
-        return torch.cat([self._convolution(each) for each in tiles])[index]
+        # Each clip starts a tile, with zeros on both sides, so it is computed as if it were alone.
+        tile, lengths = self._kernel, packing.lengths
+        counts = -(-lengths // tile)
+        apart = frames.new_zeros(
+            int(counts.sum() + len(counts)) * tile, frames.shape[1], dtype=torch.float32
+        )
+        apart[upload(spread(lengths, (counts + 1) * tile) + tile // 2, packing.device)] = (
+            frames.float()
+        )
+        starts = spread(counts, counts + 1)
+        starts = np.resize(starts, max(len(starts), _FEWEST_POSITION_TILES))
+        tiles = apart.unfold(0, 2 * tile, tile).transpose(1, 2)[upload(starts, packing.device)]
+        out = self._convolution(tiles).flatten(0, 1)[
+            upload(spread(lengths, counts * tile), packing.device)
+        ]
+        return torch.ops.aten.gelu_(out.add_(self._bias))

@@ -11,7 +11,8 @@ from torch import Tensor
 
 from pdembed.backbone.checkpoint import Checkpoint
 from pdembed.backbone.hardware import choose_device, exact_float32
-from pdembed.backbone.kernels import Placement, cpu_has_bfloat16
+from pdembed.backbone.int8 import CHECKED
+from pdembed.backbone.kernels import Placement, cpu_has_bfloat16, cpu_has_int8
 from pdembed.backbone.packed import PackedModel
 from pdembed.backbone.wav2vec2 import Wav2Vec2
 from pdembed.backbone.wavlm import WavLM
@@ -34,7 +35,7 @@ class Backbone:
     Attributes
     ----------
     precision : str
-        That of the products: ``"float32"``, ``"bfloat16"`` or ``"float16"``.
+        That of the products: ``"float32"``, ``"bfloat16"``, ``"int8"`` or ``"float16"``.
     """
 
     def __init__(
@@ -81,9 +82,9 @@ class Backbone:
         self._model: Callable[[Sequence[np.ndarray]], Tensor]
         if family.covers(checkpoint.config):
             if precision == "auto":
-                on_cpu = "bfloat16" if cpu_has_bfloat16() else "float32"
-                precision = "float16" if device.type == "cuda" else on_cpu
-            placement = Placement(device, getattr(torch, precision))
+                precision = "float16" if device.type == "cuda" else _fastest_on_cpu(checkpoint)
+            int8 = precision == "int8"
+            placement = Placement(device, getattr(torch, "float32" if int8 else precision), int8)
             self._model = family(Weights(checkpoint, placement), self.layers)
         elif family is Whisper:
             raise PdembedError(
@@ -125,6 +126,12 @@ class Backbone:
         half = len(waveforms) // 2
         halves = self._within_memory(waveforms[:half]), self._within_memory(waveforms[half:])
         return np.concatenate(halves, axis=2)
+
+
+def _fastest_on_cpu(checkpoint: Checkpoint) -> str:
+    if cpu_has_bfloat16():
+        return "bfloat16"
+    return "int8" if cpu_has_int8() and checkpoint.identity.fingerprint in CHECKED else "float32"
 
 
 def _trial_clips() -> list[np.ndarray]:

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pdembed.backbone.blocks import Block, BlockNames
 from pdembed.backbone.convolutions import FeatureEncoder, PositionEncoder
+from pdembed.backbone.int8 import Int8Block
 from pdembed.backbone.packed import PackedModel
 from pdembed.backbone.packing import AttentionBias, Packing
 from pdembed.backbone.weights import Weights
@@ -51,7 +52,8 @@ class Wav2Vec2(PackedModel):
     def _block(self, weights: Weights, number: int) -> Block:
         heads, first = weights.config["num_attention_heads"], weights.config["do_stable_layer_norm"]
         bias = self._attention_bias(weights, number)
-        return Block(weights, number, _NAMES, heads=heads, norm_first=first, bias=bias)
+        kind = Int8Block if weights.placement.int8 else Block
+        return kind(weights, number, _NAMES, heads=heads, norm_first=first, bias=bias)
 
     def _attention_bias(
         self, weights: Weights, number: int

@@ -1,6 +1,7 @@
 """Whisper's encoder, on each clip's own length and not padded to 30 s."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ class Whisper(PackedModel):
             StridedConvolution(
                 weights[f"encoder.conv{stride}.weight"],
                 weights[f"encoder.conv{stride}.bias"],
-                weights.placement,
+                # The middle layers magnify any rounding here.
+                replace(weights.placement, dtype=torch.float32),
                 stride,
                 gelu=True,
             )

@@ -62,7 +62,8 @@ def extract(
     layers : "all", int or list of int
         The layers to store. The backbone stops after the highest.
     precision : {"auto", "float32"}
-        ``"auto"`` takes bfloat16 where the CPU has it and float16 on CUDA. ``"float32"`` is the
+        ``"auto"`` takes bfloat16 where the CPU has it, else int8 for the default backbone, and
+        float16 on CUDA. ``"float32"`` is the
         exact path, and embeds again what was stored in a lower precision.
     device : {"auto", "cpu", "cuda", "cuda:N"}
     recipe : ClipRecipe or mapping of corpus name to ClipRecipe, optional
