@@ -8,6 +8,8 @@ from importlib.metadata import version
 
 TIMINGS = (
     "extraction",
+    "features",
+    "robustness",
     "commands",
     "heads",
     "studies",
@@ -23,7 +25,7 @@ for name in TIMINGS:
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
 
 print("\nWith oneDNN held to AVX2, as on a CPU without bfloat16:", flush=True)
-options = ["--workloads", "mixed", "--precisions", "auto", "--peers", "alone"]
+options = ["--workloads", "mixed", "--precisions", "auto", "--peers", "alone", "onnx"]
 subprocess.run(
     [sys.executable, "-m", "benchmarks.extraction", *options],
     env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2"},

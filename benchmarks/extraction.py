@@ -134,9 +134,8 @@ def onnx_runtime(backbone, device):
 
 
 def open_vino(backbone, device):
-    sys.modules["openvino_telemetry"] = (
-        None  # Without it, OpenVINO takes a stub that sends nothing.
-    )
+    # Without this module, OpenVINO takes a stub that sends nothing.
+    sys.modules["openvino_telemetry"] = None
     import openvino
 
     settings = {"INFERENCE_PRECISION_HINT": "f32"}
@@ -214,6 +213,12 @@ def compare(table, folder, arguments):
             share = flop(find_checkpoint(backbone).config, durations) / took / matrix_rate(used)
             extra = {"of the CPU's matrix rate": f"{share:.0%}"}
         results.append((f"pdembed, {used}", took, load, as_array(data), extra))
+    if arguments.whole:
+        options |= {"precision": arguments.precisions[0], "whole": True}
+        data, took, load = time_pdembed(table[:1], folder, options, arguments.repeats)
+        print(
+            f"whole=True, one file: {data.meta['clip_duration'].sum() / took:.1f} times real time"
+        )
     for peer in arguments.peers:
         name, build = PEERS[peer]
         start = time.perf_counter()
@@ -247,6 +252,7 @@ def main(argv=()):
     parser.add_argument("--peers", nargs="*", choices=PEERS)
     parser.add_argument("--precisions", nargs="+", default=["auto", "float32"])
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--whole", action="store_true", help="also time all of the first file")
     parser.add_argument("--synthetic", action="store_true", help="noise in place of real speech")
     arguments = parser.parse_args(argv)
     on_gpu = arguments.device == "cuda"

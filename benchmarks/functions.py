@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 import tempfile
 from pathlib import Path
 
@@ -96,7 +95,6 @@ def main():
         with tempfile.TemporaryDirectory(dir=BUILD) as folder:
             for name, job in jobs(cache, Path(folder)).items():
                 rows.setdefault(name, {"call": name})[size] = seconds(job, 1)
-                print(size, name, rows[name][size], file=sys.stderr)
     print_table("Other functions, in seconds", list(rows.values()))
 
 

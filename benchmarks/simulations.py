@@ -146,7 +146,7 @@ def power(n_runs=200):
     for protocol in ("folds", "split"):
         tests = (
             studies.hypothesis_tests(
-                _study(80, {"source": [1.6], "target": [1.0, 1.5]}, rng, protocol, n_speakers=16),
+                _study(80, {"source": [1.6], "target": [0.9, 1.9]}, rng, protocol, n_speakers=16),
                 "target",
                 None,
             ).iloc[1]

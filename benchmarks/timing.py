@@ -64,11 +64,13 @@ def real_data():
     return Path(os.environ["PDEMBED_DATA"]).resolve()
 
 
-def real_embeddings():
+def real_embeddings(**options):
     """Return Ah, SVD and VOICED, embedded once into the build folder."""
     data = real_data()
     sources = [data / "ah", data / "svd/manifest.csv", data / "voiced/manifest.csv"]
-    return pdembed.extract(sources, BUILD / "voices.h5", progress=False)
+    voices = pdembed.extract(sources, BUILD / "voices.h5", progress=False, **options)
+    # SVD's visit 139 holds an electroglottograph in place of the voice.
+    return voices[~voices.meta["path"].str.contains(r"[\\/]139-")]
 
 
 def paper_sized_meta(scale=1):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
+from filelock import FileLock
 
 import pdembed
 
@@ -20,10 +21,14 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def real_cache(real_data, tmp_path_factory):
-    """A cache of Ah, SVD and VOICED. Do not write to it."""
-    cache = tmp_path_factory.mktemp("real") / "voices.h5"
+    """A cache of Ah, SVD and VOICED, which all of a run's processes share. Do not write to it."""
+    folder = tmp_path_factory.getbasetemp()
+    cache = (folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder) / "voices.h5"
     sources = [real_data / "ah", *(real_data / name / "manifest.csv" for name in ("svd", "voiced"))]
-    pdembed.extract(sources, cache, progress=False)
+    with FileLock(cache.with_name("making.lock")):
+        if not cache.exists():
+            pdembed.extract(sources, cache.with_name("draft.h5"), progress=False)
+            cache.with_name("draft.h5").rename(cache)
     return cache
 
 
@@ -93,7 +98,7 @@ def write_corpus(write_voice):
                 "label": speaker % 2,
                 "task": task,
                 "sex": "FM"[speaker // 2 % 2],
-                "age": 50 + speaker % 30,
+                "age": 50 + (speaker + 7 * seed) % 30,
             }
             for speaker in range(n_speakers)
             for number, task in enumerate(tasks)

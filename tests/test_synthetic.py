@@ -6,6 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from pdembed.audio import ClipRecipe, make_clip
+from pdembed.audio.facts import mfcc_statistics
 from pdembed.corpora import read_corpus
 from pdembed.errors import PdembedError
 from pdembed.synthetic import write_corpora
@@ -22,14 +23,18 @@ def test_the_voices_tell_the_label_and_the_pauses_only_the_corpus(tmp_path):
     assert table.groupby(["corpus", "task", "label", "sex"]).size().tolist() == [10] * 24
     assert table["age"].between(40, 90).all()
     clips = [make_clip(r.path, ClipRecipe(), vowel=r.task == "vowel") for r in table.itertuples()]
-    assert sum(clip.source_duration for clip in clips) == pytest.approx(456)
+    assert sum(clip.source.source_duration for clip in clips) == pytest.approx(456)
 
     vowels = table[table["task"] == "vowel"]
-    pauses = [clips[row].pause_spectrum for row in vowels.index]
+    pauses = [clips[row].pause_spectrum() for row in vowels.index]
     assert auroc(pauses, vowels["corpus"] == "synthetic_room") > 0.95
     assert auroc(pauses, vowels["label"]) < 0.68
     for _, rows in vowels.groupby("corpus"):
-        assert 0.65 < auroc([clips[row].mfcc for row in rows.index], rows["label"]) < 1
+        assert (
+            0.65
+            < auroc([mfcc_statistics(clips[row].waveform) for row in rows.index], rows["label"])
+            < 1
+        )
 
 
 def test_the_seed_decides_the_audio(tmp_path):

@@ -21,7 +21,7 @@ _BINS = slice(5, 449)  # 40 Hz to 3.5 kHz, so that a telephone changes little.
 _PERIODS = slice(28, 270)  # In samples: 570 down to 60 Hz.
 _LOUD_DB = 15
 _LAG = 4  # Frames, or 80 ms: about half a syllable.
-_SPEECH_FROM = {VOWEL: 1.5, None: 0.0, SPEECH: -2.5}
+_SPEECH_FROM = {VOWEL: 1.0, None: 0.0, SPEECH: -2.5}
 _MOST_SAMPLES = 4 * SAMPLE_RATE
 
 

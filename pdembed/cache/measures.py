@@ -1,5 +1,6 @@
 """Named acoustic measures in a cache: a table for each set, with a row for each vector's key."""
 
+import json
 from pathlib import Path
 
 import h5py
@@ -13,12 +14,16 @@ from pdembed.cache.columns import RawTable, hdf5_name, user_name, write_rows
 def read_all_measures(path: Path) -> dict[str, pd.DataFrame]:
     """Return each stored set of measures, indexed by key."""
 
-    def read(file: h5py.File) -> dict[str, RawTable]:
-        return {user_name(name): RawTable(own) for name, own in file.get("measures", {}).items()}
+    def read(file: h5py.File) -> list[tuple[str, RawTable, str]]:
+        sets = file.get("measures", {}).items()
+        return [(user_name(name), RawTable(own), own.attrs["columns"]) for name, own in sets]
 
     raw = access.read(path, read)
     with access.decoding(path):
-        return {name: table.decode().set_index("key") for name, table in raw.items()}
+        return {
+            name: table.decode().set_index("key").reindex(columns=json.loads(columns))
+            for name, table, columns in raw
+        }
 
 
 def write_measures(file: h5py.File, name: str, table: pd.DataFrame) -> bool:
@@ -27,5 +32,6 @@ def write_measures(file: h5py.File, name: str, table: pd.DataFrame) -> bool:
     known = file[f"{place}/key"][()] if place in file else np.empty(0, np.int64)
     table = table[~table.index.isin(known) & ~table.index.duplicated()]
     if len(table) and place not in file:
-        file.create_group(place, track_order=True)
+        # A table leaves out a column that has no value, so the names are kept apart.
+        file.create_group(place).attrs["columns"] = json.dumps(list(table.columns))
     return bool(len(table)) and write_rows(file[place], table.reset_index(names="key"))

@@ -19,6 +19,7 @@ def run() -> int:
     are searched for cycles many times on the way, and once more on exit.
     """
     gc.set_threshold(200_000)
+    warnings.formatwarning = lambda message, *_, **__: f"pdembed: {message}\n"
     code = main()
     gc.freeze()
     return code
@@ -29,7 +30,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = vars(build_parser().parse_args(arguments))
     command, parser = options.pop("command"), options.pop("parser")
     try:
-        warnings.formatwarning = lambda message, *_, **__: f"{parser.prog}: {message}\n"
         command(**options)
         sys.stdout.flush()
     except PdembedError as error:

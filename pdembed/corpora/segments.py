@@ -95,7 +95,7 @@ def _times(table: pd.DataFrame, name: str, problems: Problems) -> np.ndarray | N
     codes, texts = distinct(table[header])
     texts = [text.lower() for text in texts]
     given = [text for text in texts if text not in MISSING]
-    if all(_DATE.fullmatch(t) or (_CLOCK.fullmatch(t) and _seconds(t) > _LIMIT) for t in given):
+    if all(_seconds(t) > _LIMIT if _CLOCK.fullmatch(t) else _DATE.fullmatch(t) for t in given):
         return None
     seconds = np.array(list(map(_seconds, texts))) / (1 if header == name else 1000)
     wrong = np.isin(texts, given) & ~((seconds >= 0) & (seconds <= _LIMIT))

@@ -15,6 +15,8 @@ from pdembed.report.page import Report, Section, Table
 from pdembed.report.result import Result
 from pdembed.report.text import count, heading
 
+# Two caches of one corpus may have skipped a few different files.
+_LEAST_SHARED = 0.8
 _WITHOUT_AUDIO = ["corpus", "speaker", "visit", "task", "item", "path"]
 
 
@@ -40,7 +42,7 @@ class Comparison(Result):
             raise PdembedError("The two results are of different kinds of outcome.")
         rows = paired_rows(a.data, b.data)
         shared, most = rows >= 0, max(len(a.data), len(b.data))
-        if 2 * shared.sum() <= most:
+        if shared.sum() < _LEAST_SHARED * most:
             raise PdembedError(
                 f"A paired comparison needs the same clips, but a has {len(a.data):,}, b has "
                 f"{len(b.data):,}, and they share {shared.sum():,}. Evaluate both models on the same data."

@@ -144,7 +144,8 @@ def threshold_sweep(
         lambda own: _SEX_OF.get(str(own).strip().lower(), own), "ignore"
     )
     is_sex = spelt.isin([*SEXES, ""]) | spelt.isna()
-    if sex is None or not (is_sex.all() or spelt.isin(SEXES).any()):
+    are_other_words = not (is_sex.all() or spelt.isin(SEXES).any() or values.dtype.kind in "iuf")
+    if sex is None or are_other_words:
         return sweep_of(y, scores, Groups.of(values.to_frame(), values))
     if not is_sex.all():
         raise PdembedError(

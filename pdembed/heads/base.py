@@ -41,9 +41,8 @@ class Head(ClassifierMixin, Model):
         A score at or above it is positive: Youden's J on ``validation``, or else 0.5.
     """
 
-    #: Whether it takes more than two classes, and ``sample_weight``.
+    #: Whether it takes more than two classes.
     _several_classes: ClassVar[bool] = False
-    _weighs_rows: ClassVar[bool] = False
 
     @abstractmethod
     def _fit(self, train: Rows, validation: Rows | None, adapt: Rows | None, init: Any) -> None:
@@ -122,10 +121,6 @@ class Head(ClassifierMixin, Model):
     def _learn(
         self, train: Rows, validation: Any, adapt: Rows | None, init: Any, prevalence: Any
     ) -> None:
-        if not self._weighs_rows and (train.weight != train.weight[0]).any():
-            raise PdembedError(
-                f"{type(self).__name__} takes no sample_weight. HeadClassifier does."
-            )
         if prevalence is not None:
             check_number("prevalence", prevalence, 0, 1)
             if adapt is None or len(self.classes_) > 2:

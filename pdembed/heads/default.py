@@ -15,6 +15,7 @@ from pdembed.errors import PdembedError, listing
 from pdembed.heads import regressions
 from pdembed.heads.base import FEWEST_SPEAKERS, Head
 from pdembed.heads.domains import Domain, find_domains
+from pdembed.heads.model import Weighing
 from pdembed.heads.regressions import Regressions, Scorer, Unlabelled
 from pdembed.heads.rows import ROUTES, Rows
 from pdembed.options import as_list, check_number
@@ -22,7 +23,7 @@ from pdembed.options import as_list, check_number
 _CLIPS = {"vowel": "vowels", "other": "non-vowel clips"}
 
 
-class HeadClassifier(Head):
+class HeadClassifier(Weighing, Head):
     """Standardised, converged logistic regression on early layers, made for several corpora.
 
     Each corpus is centred between its two classes, and one regression is fitted to them all. A
@@ -72,7 +73,7 @@ class HeadClassifier(Head):
     """
 
     _inherits_init = False
-    _several_classes = _weighs_rows = True
+    _several_classes = True
 
     def __init__(
         self,
@@ -314,9 +315,14 @@ class HeadClassifier(Head):
             elif not labelled and [name, ROUTES[group]] in self.met_.placed:
                 continue
             elif not labelled:
+                basis = (
+                    f"centred {clips} on {heard:,.0f} unlabelled speakers"
+                    if heard
+                    else f"has no statistics for {clips}"
+                )
                 notes.append(
-                    f"The head has no labelled speakers for {clips}. It can rank them, but all "
-                    "their scores may be too high or too low, so its threshold means little there."
+                    f"The head {basis}. It can rank them, but all their scores may be too high or "
+                    "too low, so its threshold means little there."
                 )
             elif not heard and labelled < FEWEST_SPEAKERS:
                 notes.append(

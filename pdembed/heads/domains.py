@@ -148,14 +148,14 @@ def centre_in_place(
     X: np.ndarray, shares: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Subtract the mean under ``shares``. Return it, and each column's variance under ``weights``."""
-    centre = shares.astype(np.float32) @ X
+    centre = shares.astype(X.dtype) @ X
     X -= centre
-    even, weights = (weights == weights[0]).all(), (weights / weights.sum()).astype(np.float32)
+    even, weights = (weights == weights[0]).all(), (weights / weights.sum()).astype(X.dtype)
     squares = (
         np.einsum("ij,ij->j", X, X) / len(X) if even else np.einsum("i,ij,ij->j", weights, X, X)
     )
     variance = squares.astype(float) - (weights @ X).astype(float) ** 2
-    if len(columns := np.flatnonzero(~np.isfinite(variance))):
+    if len(columns := np.flatnonzero(~(np.abs(variance) < np.finfo(np.float32).max))):
         raise PdembedError(
             f"The features' columns {listing(columns)} are too large for float32. Rescale them to "
             "under 1e15."

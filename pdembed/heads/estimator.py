@@ -12,13 +12,13 @@ from sklearn.utils.validation import has_fit_parameter
 from pdembed.embeddings.folds import SpeakerKFold
 from pdembed.errors import PdembedError
 from pdembed.heads.base import Head
-from pdembed.heads.model import Model
+from pdembed.heads.model import Model, Weighing
 from pdembed.heads.rows import Rows
 
 _SEED = 1337
 
 
-class EstimatorHead(Head):
+class EstimatorHead(Weighing, Head):
     """Fit a copy of a scikit-learn classifier for vowels, and one for all other tasks.
 
     `cross_evaluate`, `compare` and the studies wrap a bare classifier in this by themselves. It
@@ -36,7 +36,7 @@ class EstimatorHead(Head):
     """
 
     _inherits_init = False
-    _several_classes = _weighs_rows = True
+    _several_classes = True
     _most_repeats = 10
 
     def __init__(
@@ -66,13 +66,13 @@ class EstimatorHead(Head):
             if isinstance(estimator.cv, int | None):
                 estimator.set_params(cv=SpeakerKFold(estimator.cv or 5))
             options["groups"] = rows.source.groups[rows.positions]
-        if (rows.weight != rows.weight[0]).any():
+        if (rows.weight != 1).any():
             step, last = estimator.steps[-1] if isinstance(estimator, Pipeline) else ("", estimator)
             if not has_fit_parameter(last, "sample_weight"):
                 raise PdembedError(f"{type(last).__name__} takes no sample_weight.")
             options[f"{step}__sample_weight".lstrip("_")] = rows.weight
         X = rows.features(self.layers_, self.stats_, log_std=True)
-        scaler = StandardScaler().fit(X)
+        scaler = StandardScaler().fit(X, sample_weight=rows.weight)
         return {
             "scaler": scaler,
             "estimator": estimator.fit(scaler.transform(X), rows.y, **options),

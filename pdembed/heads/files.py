@@ -64,6 +64,7 @@ def save_model(head: Any, path: str | PathLike[str]) -> None:
         "backbone_": head.backbone_ and asdict(head.backbone_),
         "corpora_": met.corpora,
         "recipes_": {corpus: recipe.to_dict() for corpus, recipe in met.recipes.items()},
+        "n_arrays": 1 + len(head.weights_) + len(met.hashes),
         "placed": met.placed,
         "sounds": met.sounds,
     } | {key: getattr(head, key) for key in (*_TUPLES, *_ARRAYS, *_PLAIN) if hasattr(head, key)}
@@ -149,6 +150,8 @@ def _restored(cls: type, header: dict[str, Any], arrays: dict[str, np.ndarray]) 
     def under(prefix: str) -> dict[str, np.ndarray]:
         return {k.removeprefix(prefix): v for k, v in arrays.items() if k.startswith(prefix)}
 
+    if len(arrays) < header.get("n_arrays", 0):
+        raise BadZipFile("some of its arrays are missing")
     head = cls(**header["params"])
     head.weights_ = under("weights/")
     if header["format"] == 1:

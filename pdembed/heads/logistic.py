@@ -26,6 +26,7 @@ class Stack:
 
     def __init__(self, blocks: Sequence[np.ndarray]) -> None:
         self._blocks, self._ends = blocks, np.cumsum([len(block) for block in blocks])
+        self.dtype = blocks[0].dtype
         self.shape = int(self._ends[-1]), blocks[0].shape[1]
 
     def __len__(self) -> int:
@@ -64,7 +65,7 @@ def fit_logistic(
 
     Parameters
     ----------
-    X : float32 array of shape (n, dim)
+    X : array of shape (n, dim)
         Roughly centred features.
     scale : array of shape (dim,)
         Each column's spread; infinite for one to ignore.
@@ -80,7 +81,7 @@ def fit_logistic(
         In the units of ``X``.
     intercept : float
     """
-    shrink = (1 / scale).astype(np.float32)
+    shrink = (1 / scale).astype(X.dtype)
     # Row 0 stands for the intercept. The other rows of `basis` are orthonormal.
     basis = np.zeros((MAX_DIRECTIONS, X.shape[1]))
     products = np.ones((MAX_DIRECTIONS, len(X)))
@@ -94,11 +95,11 @@ def fit_logistic(
         direction -= (basis[:size] @ direction) @ basis[:size]
         if (length := np.linalg.norm(direction)) > floor:
             basis[size] = direction / length
-            products[size] = X @ (basis[size].astype(np.float32) * shrink)
+            products[size] = X @ (basis[size].astype(X.dtype) * shrink)
             position[size], guess, size = guess, 0.0, size + 1
         errors, settled = _newton_step(position[:size], products[:size], y, weights)
         coef = position[:size] @ basis[:size]
-        direction = (errors.astype(np.float32) @ X) * shrink + coef
+        direction = (errors.astype(X.dtype) @ X) * shrink + coef
         length, distance = np.linalg.norm(coef), np.linalg.norm(direction)
         if settled and distance <= TOLERANCE * length + 10 * floor:
             break

@@ -1,6 +1,6 @@
 """`Model`: what every head shares. It knows speakers, routing and saving, around any estimator."""
 
-import inspect
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from os import PathLike
@@ -45,6 +45,8 @@ class Model(BaseEstimator, ABC):
     _inherits_init: ClassVar[bool] = True
     #: The most repeats of the folds that are worth its time.
     _most_repeats: ClassVar[int] = 20
+    #: The types in which it takes a plain array. Any other becomes the first.
+    _floats: ClassVar[tuple[type, ...]] = (np.float32,)
     #: Set by a runner, which shares work between fits and checks for leaks itself.
     _workspace: Workspace | None = None
 
@@ -98,7 +100,6 @@ class Model(BaseEstimator, ABC):
         self,
         X: Any,
         y: Any = None,
-        sample_weight: Any = None,
         *,
         validation: Any = None,
         adapt: Embeddings | None = None,
@@ -113,8 +114,6 @@ class Model(BaseEstimator, ABC):
             Training clips. A plain array gets one head, and nothing checks its speakers.
         y : array of shape (n,), optional
             The outcome. `Embeddings` bring their own.
-        sample_weight : array of shape (n,), optional
-            How much each clip counts.
         validation : Embeddings, or (X, y) beside a plain array, optional
             Other speakers, on whom the threshold is chosen.
         adapt : Embeddings, optional
@@ -132,9 +131,20 @@ class Model(BaseEstimator, ABC):
         PdembedError
             If a row has no label, a class is missing, or the inputs' backbones differ.
         """
+        return self._fitted_on(X, y, None, validation, adapt, prevalence, init)
+
+    def _fitted_on(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        validation: Any,
+        adapt: Any,
+        prevalence: Any,
+        init: Any,
+    ) -> Self:
         if y is None and isinstance(X, Embeddings):
-            # Naming this frame would make a cycle that keeps X alive after the fit.
-            guards.refuse_search_without_labels(getattr(inspect.currentframe(), "f_back", None))
+            guards.refuse_search_without_labels(sys._getframe(2))
         # Work on a copy, so that a refused fit leaves this head, which may be `init`, as it was.
         fitted = type(self)(**self.get_params(deep=False))
         fitted._workspace = self._workspace
@@ -207,7 +217,7 @@ class Model(BaseEstimator, ABC):
         elif isinstance(X, str | PathLike):
             raise PdembedError("A head fits on clips, not on a path: pass pdembed.load(cache).")
         else:
-            X, y = validate_data(self, X, y, dtype=np.float32, order="C")
+            X, y = validate_data(self, X, y, dtype=self._floats, order="C")
             self.backbone_ = None
         rows = Rows.of(X, self._targets(X, y))
         self.met_ = Acquaintance(corpora=rows.corpora if rows.source is not None else ())
@@ -252,7 +262,7 @@ class Model(BaseEstimator, ABC):
                 "data.features(layer), or fit the head on Embeddings."
             )
         if not isinstance(X, Embeddings):
-            return Rows.of(validate_data(self, X, reset=False, dtype=np.float32, order="C"))
+            return Rows.of(validate_data(self, X, reset=False, dtype=self._floats, order="C"))
         if X.backbone != self.backbone_ or X.shape[1] != self.n_features_in_:
             given = X.backbone or f"arrays of {X.shape[1]} columns"
             fitted = self.backbone_ or f"arrays of {self.n_features_in_} columns"
@@ -286,3 +296,23 @@ class Model(BaseEstimator, ABC):
             if (own := rows.route == ROUTES.index(route)).any():
                 scores[own] = score(rows[own], route)
         return scores
+
+
+class Weighing(Model):
+    """A model whose `fit` also takes ``sample_weight``: how much each clip counts."""
+
+    _floats = (np.float32, np.float64)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        validation: Any = None,
+        adapt: Embeddings | None = None,
+        prevalence: float | None = None,
+        init: Model | None = None,
+    ) -> Self:
+        """Train as `Model.fit` does, with a weight for each clip if ``sample_weight`` is given."""
+        return self._fitted_on(X, y, sample_weight, validation, adapt, prevalence, init)

@@ -124,8 +124,10 @@ def fit_regressions(
         speaker = np.concatenate([domain.speaker for domain in domains])
         coef = _smoothed(coef, Stack(blocks), speaker, weights, scale, SMOOTHING)
     # Without speakers nothing can be held out, and the head is scikit-learn's own.
+    # Without balance, a corpus's share of patients is meant to count.
     corrections = [
-        own.correction if settings.knows_speakers else (own.centre, 1.0) for own in domains
+        own.correction if settings.knows_speakers and settings.balance else (own.centre, 1.0)
+        for own in domains
     ]
     centres, real = (np.array(own) for own in zip(*corrections, strict=True))
     shared = Scorer(coef, intercept, votes @ centres)

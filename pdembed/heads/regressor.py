@@ -12,7 +12,7 @@ from pdembed.errors import PdembedError
 from pdembed.heads import guards
 from pdembed.heads.covariates import standardised
 from pdembed.heads.domains import centre_in_place, spread
-from pdembed.heads.model import Model
+from pdembed.heads.model import Weighing
 from pdembed.heads.rows import ROUTES, Rows, speaker_means, speaker_shares
 from pdembed.options import check_number
 
@@ -21,7 +21,7 @@ _PENALTIES = np.logspace(-2.5, 2, 10)
 _INNER_FOLDS, _MOST_CHOOSING = 5, 400
 
 
-class HeadRegressor(RegressorMixin, Model):
+class HeadRegressor(RegressorMixin, Weighing):
     """Ridge regression from the default features to any number, such as UPDRS or Hoehn and Yahr.
 
     It learns from each visit's mean vector, so the outcome may change between visits. Rows without

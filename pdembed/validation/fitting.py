@@ -91,11 +91,12 @@ class Fitter:
             return Fit(plan, [], why)
         data, y = self.view(plan), self.y if plan.y is None else plan.y
         labels = np.take(self.outcome.classes, y) if self.outcome.classes else y
-        train, options = data[plan.train], {}
+        train = data[plan.train]
+        options: dict[str, Any] = {}
         if (rows := self.validation_of(plan)) is not None:
-            options["validation"] = data[rows], labels[rows]
+            options["validation"] = data[rows] if plan.y is None else (data[rows], labels[rows])
         if plan.adapt is not None:
-            options["adapt"] = data[plan.adapt]  # type: ignore[assignment]
+            options["adapt"] = data[plan.adapt]
         starts, models = plan.init.models if plan.init else [], []
         for place in self.places(plan):
             head = self.unfitted(plan, place)

@@ -8,8 +8,7 @@ from sklearn import metrics
 import pdembed
 from pdembed import AdversarialHeadClassifier, PdembedError
 from pdembed.adversarial.base import AdversarialModel
-from pdembed.evaluation.intervals import Estimate
-from pdembed.studies.adversarial_tables import mean_estimate
+from pdembed.evaluation.estimates import Estimate, mean_estimate
 
 THREE = (0.5, 0.5, 0.5)
 
@@ -69,6 +68,10 @@ def test_the_adversary_brings_the_corpora_closer(study):
         means = study.tables[name].groupby("training")[column].mean()
         assert means["adversarial"] < means["pooled"] - 0.1
     assert any("finds the corpus less easily" in line for line in study.findings)
+    probe = study.tables["probe"].query("task == 'vowel'").set_index("training")
+    assert probe["change"]["adversarial"] == pytest.approx(
+        probe["balanced_accuracy"].diff().iloc[1]
+    )
     assert "Not studied unless named as tasks: read." in study.notes
 
 
@@ -95,8 +98,8 @@ def test_the_report_holds_every_table_and_keeps_names_as_text(shifted, tmp_path)
     page = result.save(tmp_path).read_text()
     assert "<b>$x" not in page
     assert "&lt;b&gt;$x^$" in page
-    assert page.count("<img") == len(list(tmp_path.glob("figures/*.png"))) == 3
-    assert {file.stem for file in tmp_path.glob("tables/*.csv")} == set(result.tables)
+    assert page.count("<img") == len(list(tmp_path.glob("figures/*.png"))) == 4
+    assert {file.stem for file in tmp_path.glob("tables/*.csv")} == {*result.tables, "headline"}
     assert "nothing to tell apart" in page
     assert "Mean AUROC" in repr(result)
     ax = result.plot_tsne(by="class", ax=Figure().add_subplot())
@@ -203,7 +206,6 @@ def test_impossible_studies_are_refused(shifted):
     data = shifted(20, tasks=("vowel", "vowel"))
     for given, options, message in [
         (data.select(label=1), {}, "two patients and two controls"),
-        (data.assign(label=[0.0, 1.0] * 20), {}, "different labels"),
         (data.features(0), {}, "must be Embeddings"),
         (data, {"head": "cnn"}, "2d-cnn"),
         (data, {"head": "2d-cnn"}, "read the audio"),

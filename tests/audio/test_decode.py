@@ -1,5 +1,4 @@
 import struct
-import sys
 import tracemalloc
 
 import av
@@ -112,18 +111,12 @@ def test_an_mp3_of_variable_bit_rate_is_read_whole(tmp_path, start, length_heade
     assert dbfs(samples[-16_000:]) == pytest.approx(-20, abs=1)
 
 
-def test_phone_formats_name_their_extra(tmp_path, monkeypatch):
-    path = encode(tmp_path / "memo.m4a", voice(1, 44_100))
-    monkeypatch.setitem(sys.modules, "av", None)
-    assert "'phone' extra" in reason(path)
-
-
 def test_real_nsp_files_equal_their_raw_samples(real_data):
     for path in (real_data / "svd_nsp/1580-a_n.nsp", real_data / "svd_nsp/1580-i_n.nsp"):
         raw = path.read_bytes()
         expected = np.frombuffer(raw[raw.index(b"SDA_") + 8 :], "<i2") / 32768
         np.testing.assert_array_equal(read_mono(path, 50_000), expected)
-        assert make_clip(path, ClipRecipe(), vowel=True).source_rate == 50_000
+        assert make_clip(path, ClipRecipe(), vowel=True).source.source_rate == 50_000
 
 
 def test_blocks_leave_no_seams(tmp_path):
@@ -142,16 +135,22 @@ def test_a_second_channel_costs_the_voice_nothing(tmp_path, other, side):
     np.testing.assert_allclose(abs(read_mono(path, 16_000)), abs(mono), atol=1e-7)
 
 
-def test_live_channels_are_averaged(tmp_path):
-    pair = np.column_stack([voice(1), voice(1, pitch=210, level=-30)])
+def test_ordinary_stereo_is_averaged_and_two_sources_never_are(tmp_path):
+    sound = voice(2) * (1.2 + np.sin(np.arange(32_000) / 900))
+    pair = np.column_stack([sound + hiss(2, level=-50), 0.6 * np.roll(sound, 5)])
     samples = read_mono(save(tmp_path / "a.wav", pair), 16_000)
     np.testing.assert_allclose(samples, pair.mean(axis=1), atol=1e-7)
+    path = save(tmp_path / "rossi.wav", np.column_stack([voice(1), voice(1, pitch=210, level=-30)]))
+    assert "say which is the voice with channel=" in reason(path)
+    np.testing.assert_allclose(
+        read_mono(path, 16_000, channel=1), voice(1, pitch=210, level=-30), atol=1e-7
+    )
 
 
 def test_identity_is_the_sound_alone(tmp_path):
     def identity(name, samples, recipe=None, rate=16_000):
         path = save(tmp_path / name, samples, rate=rate, subtype="PCM_16")
-        return make_clip(path, recipe or ClipRecipe(), vowel=bool(recipe)).audio_id
+        return make_clip(path, recipe or ClipRecipe(), vowel=bool(recipe)).source.audio_id
 
     pcm = (voice(20) * 32767).astype(np.int16)
     first = identity("a.wav", pcm)
@@ -211,11 +210,40 @@ def recordings(folder):
     yield encode(folder / "bianchi.m4a", sound, 16_000, movflags="faststart")
 
 
-def test_truncated_files(tmp_path):
+def test_a_truncated_file_is_used_for_what_it_holds(tmp_path, capfd):
     for path in recordings(tmp_path):
-        assert len(read_mono(path, 16_000)) >= 96_000
+        assert make_clip(path, ClipRecipe(), vowel=True).source.source_missing == 0
         path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-        assert "truncated" in reason(path), path.name
+        if path.name == "rossi.m4a":  # Its index was at the end.
+            assert "truncated" in reason(path)
+            continue
+        source = make_clip(path, ClipRecipe(), vowel=True).source
+        assert 2 < source.source_duration < 4.5, path.name
+        if path.suffix in (".wav", ".aiff", ".flac", ".mp3", ".nsp", ".m4a"):
+            assert source.source_duration + source.source_missing == pytest.approx(6, abs=0.2), (
+                path.name
+            )
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("size", [0, 1000])
+def test_a_wav_whose_header_was_never_finished_is_whole(tmp_path, size):
+    path = with_data_size(save(tmp_path / "a.wav", voice(3), subtype="PCM_16"), size)
+    assert len(read_mono(path, 16_000)) == 48_000
+
+
+def test_no_playlist_or_second_file_is_followed(tmp_path):
+    real = save(tmp_path / "real.wav", voice(1), subtype="PCM_16")
+    for name, content in {
+        "rossi.m3u8": f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{real}\n#EXT-X-ENDLIST\n",
+        "rossi.wav": "ffconcat version 1.0\nfile real.wav\n",
+    }.items():
+        (tmp_path / name).write_text(content)
+        assert "not audio" in reason(tmp_path / name)
+    (tmp_path / "rossi.wav").write_text(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"
+    )
+    assert "git lfs pull" in reason(tmp_path / "rossi.wav")
 
 
 def test_damage_gives_a_clip_or_a_reason(tmp_path):
@@ -241,15 +269,14 @@ def test_a_wav_written_to_a_pipe_is_whole(tmp_path, size):
     assert len(read_mono(path, 16_000)) == 16_000
 
 
-def test_headers_that_claim_days(tmp_path):
+def test_the_limits_go_by_the_audio_and_not_by_its_header(tmp_path):
     wav = save(tmp_path / "rossi.wav", voice(1, 8000), rate=8000, subtype="PCM_U8")
-    assert "72.0 hours, and the limit is 3 hours" in reason(with_data_size(wav, 72 * 3600 * 8000))
-    assert "limit is 3 hours" in reason(save(tmp_path / "rossi.wav", voice(20), rate=1))
+    assert len(read_mono(with_data_size(wav, 72 * 3600 * 8000), 16_000)) == 16_000
     assert "sample rate" in reason(save(tmp_path / "rossi.wav", voice(1), rate=100))
-    flac = save(tmp_path / "rossi.flac", voice(1), subtype="PCM_16")
-    raw = flac.read_bytes()
-    flac.write_bytes(raw[:22] + b"\xf0\0\0\0" + raw[26:])
-    assert "limit is 3 hours" in reason(flac)
+    days = save(
+        tmp_path / "rossi.flac", np.zeros(4 * 3600 * 4000, np.int16), rate=4000, subtype="PCM_16"
+    )
+    assert "limit is 3 hours" in reason(days)
 
 
 def test_a_flac_written_to_a_pipe_is_whole(tmp_path):
@@ -259,7 +286,7 @@ def test_a_flac_written_to_a_pipe_is_whole(tmp_path):
     np.testing.assert_array_equal(read_mono(flac, 16_000), whole)
 
 
-def test_an_hour_is_held_once_at_16_khz(tmp_path):
+def test_an_hour_is_never_held_whole(tmp_path):
     minute = np.column_stack([np.append(voice(50, 8000), hiss(10, 8000))] * 2)
     with soundfile.SoundFile(tmp_path / "a.wav", "w", 8000, 2, "PCM_U8") as file:
         for _ in range(60):
@@ -268,5 +295,5 @@ def test_an_hour_is_held_once_at_16_khz(tmp_path):
     clip = make_clip(tmp_path / "a.wav", ClipRecipe(), vowel=False)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (clip.source_duration, len(clip.waveform)) == (3600, 8 * 16_000)
-    assert peak < 1.25 * 3600 * 16_000 * 4
+    assert (clip.source.source_duration, len(clip.waveform)) == (3600, 8 * 16_000)
+    assert peak < 0.4 * 3600 * 16_000 * 4

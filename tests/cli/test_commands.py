@@ -94,6 +94,49 @@ def test_studies_write_a_report(run, two_corpora, cache, tmp_path, arguments):
     assert "diagnosis" in (tmp_path / "new/folder/report.html").read_text("utf-8")
 
 
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ("evaluate --head svm --by age --prevalence 0.05", "5% were patients"),
+        ("evaluate --outcome age", "rank correlation"),
+        ("added-value --over age --adjust age", "Adding the voice to age"),
+        ("reliability --between task", "ICC"),
+        ("compare --other-head paper", "a minus b"),
+        ("explain", "explain"),
+        ("robustness --no-robust", "decisions"),
+    ],
+    ids=lambda text: text.split()[0],
+)
+def test_other_questions_end_in_a_report(run, two_corpora, cache, tmp_path, arguments, expected):
+    command, *flags = arguments.split()
+    code, out, _ = run(command, cache, *flags, "--corpus", "a", "--n-repeats", 1, "--out", "r")
+    assert (code, (tmp_path / "r/report.html").exists()) == (0, True)
+    assert expected in " ".join(out.split())
+
+
+def test_another_tools_scores_are_judged_by_path(run, two_corpora, cache):
+    table = two_corpora.meta.assign(score=0.2 + 0.6 * two_corpora.y)[["path", "score"]]
+    table[::-1].to_csv("scores.csv", index=False, sep=";", decimal=",")
+    assert "AUROC of 1.00" in run("evaluate", cache, "--scores", "scores.csv")[1]
+
+
+@pytest.mark.parametrize("victim", ["cache.h5", "a/manifest.csv", "a/p0/0.wav", "model.pdembed"])
+def test_no_command_replaces_a_file_of_another_kind(run, two_corpora, tmp_path, victim):
+    pdembed.HeadClassifier().fit(two_corpora).save("model.pdembed")
+    before = (tmp_path / victim).read_bytes()
+    for command in (
+        ["predict", "model.pdembed", "a/p1/0.wav", "--task", "vowel", "--out"],
+        ["acoustics", "cache.h5", "--out"],
+        ["audit", "cache.h5", "--out"],
+        ["extract", "b", "--cache"] if victim != "cache.h5" else ["clips", "cache.h5", "--out"],
+        ["train", "cache.h5", "--out"]
+        if victim != "model.pdembed"
+        else ["merge", "cache.h5", "--into"],
+    ):
+        assert run(*command, victim)[0] == 1
+    assert (tmp_path / victim).read_bytes() == before
+
+
 def test_the_seed_of_the_adversarial_study_reaches_its_model(run, two_corpora, cache, tmp_path):
     run("adversarial", cache, "--n-splits", "2", "--epochs", "1", "--random-state", "5")
     assert "random_state=5" in (tmp_path / "adversarial/report.html").read_text("utf-8")

@@ -77,8 +77,12 @@ def test_pc_gita_prefers_originals(tmp_path):
 
 def test_pc_gita_names_an_unknown_task(tmp_path):
     root = trees.files(trees.pc_gita(tmp_path), "singing/AVPEPUDEA0001_song.wav")
-    with pytest.warns(UserWarning, match="known task's folder: 'AVPEPUDEA0001_song.wav'"):
-        assert lines(read_corpus(root)) == EXPECTED["pc_gita"]
+    table = read_corpus(root)
+    assert lines(table) == EXPECTED["pc_gita"]
+    assert any(
+        own["path"].endswith("_song.wav") and "task" in own["reason"]
+        for own in table.attrs["skipped"]
+    )
 
 
 @pytest.mark.parametrize("headers", [["sex", "age"], ["Sex", "Age"], ["Gender", "Age (years)"]])
@@ -95,8 +99,9 @@ def test_a_speaker_table_joins_on(tmp_path, headers):
 
 def test_a_stray_file_is_named_and_left_out(tmp_path):
     root = trees.files(trees.mdvr_kcl(tmp_path), "ReadText/HC/mic test.wav")
-    with pytest.warns(UserWarning, match="mic test.wav"):
-        assert lines(read_corpus(root)) == EXPECTED["mdvr_kcl"]
+    table = read_corpus(root)
+    assert lines(table) == EXPECTED["mdvr_kcl"]
+    assert table.attrs["skipped"][0]["path"].endswith("mic test.wav")
 
 
 def test_a_changed_table_is_named(tmp_path):

@@ -3,7 +3,7 @@ import pytest
 from scipy.stats import binomtest, norm
 
 from benchmarks.coverage import coverage
-from pdembed.evaluation.fairness import fnr_by_sex
+from pdembed.evaluation.groups import Groups, fnr_columns
 from pdembed.evaluation.intervals import Bootstrap
 from pdembed.evaluation.scored import Scored
 
@@ -27,7 +27,7 @@ def test_catching_everyone_still_leaves_doubt():
     y = (speaker < 6).astype(int)
     scored = Scored.of(y, y, speaker)
     assert 0.5 < Bootstrap().estimate(scored).low < 0.7
-    by_sex = fnr_by_sex(scored, np.where(speaker % 2, "F", "M"), Bootstrap())
+    by_sex = fnr_columns(scored, Groups("sex", ("F", "M"), speaker % 2), Bootstrap())
     assert by_sex["fnr_difference_low"] < -0.5 < 0.5 < by_sex["fnr_difference_high"]
 
 

@@ -6,10 +6,11 @@ import pytest
 from sklearn import metrics as reference
 
 from pdembed.evaluation import curves, metrics
-from pdembed.evaluation.fairness import fnr_by_sex
-from pdembed.evaluation.intervals import Bootstrap, Estimate
-from pdembed.evaluation.matching import MAX_AGE_GAP, matched_auroc
-from pdembed.evaluation.scored import Scored, mean_log_odds
+from pdembed.evaluation.estimates import Estimate
+from pdembed.evaluation.groups import Groups, fnr_columns
+from pdembed.evaluation.intervals import Bootstrap
+from pdembed.evaluation.matching import MAX_AGE_GAP, matched_columns
+from pdembed.evaluation.scored import Scored, pooled
 from pdembed.evaluation.thresholds import youden_threshold
 
 
@@ -42,8 +43,10 @@ def test_bootstrap_rounds_equal_weighted_scikit_learn(tied):
     y, scores, rng = tied
     weights = rng.integers(4, size=(len(y), 5)).astype(float)
     weights[[y.argmin(), y.argmax()]] += 1
-    aurocs = metrics.weighted_auroc(y, scores[None], [slice(None)])(weights)
-    precisions = metrics.weighted_average_precision(y, scores)(weights)
+    scored = Scored.of(y, scores, np.arange(len(y)))
+    aurocs, precisions = (
+        own.statistic(scored, None)(weights) for own in (metrics.AUROC, metrics.AVERAGE_PRECISION)
+    )
     for own, auroc, precision in zip(weights.T, aurocs, precisions, strict=True):
         assert auroc == pytest.approx(reference.roc_auc_score(y, scores, sample_weight=own))
         assert precision == pytest.approx(
@@ -88,10 +91,26 @@ def test_matched_auroc_equals_a_loop_over_pairs(tied):
     people = meta.assign(y=y, score=scores).dropna()
     pairs = people[people["y"] == 1].merge(people[people["y"] == 0], on=["corpus", "sex"])
     pairs = pairs[(pairs["age_x"] - pairs["age_y"]).abs() <= MAX_AGE_GAP]
-    auroc, n_pairs = matched_auroc(Scored.of(y, scores, np.arange(len(y))), meta, Bootstrap(100))
-    assert n_pairs == len(pairs)
-    expected = (np.sign(pairs["score_x"] - pairs["score_y"]).mean() + 1) / 2
-    assert auroc == pytest.approx(expected, nan_ok=True)
+    found = matched_columns(Scored.of(y, scores, np.arange(len(y))), meta, Bootstrap(100))
+    assert found["pairs"] == len(pairs)
+    for name, column in {"auroc": "score", "pair_age_auroc": "age"}.items():
+        expected = (np.sign(pairs[f"{column}_x"] - pairs[f"{column}_y"]).mean() + 1) / 2
+        assert found[name] == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("n", [60, 1200])
+def test_an_auroc_compares_within_corpus_and_fold_and_averages_over_runs(n):
+    rng = np.random.default_rng(n)
+    y, corpus, folds = np.arange(n) % 2, rng.integers(2, size=n), rng.integers(3, size=(2, n))
+    scores = rng.normal(y + 3 * corpus + folds).round(1)
+    wins = pairs = 0
+    for own, fold in zip(scores, folds, strict=True):
+        cell = 3 * corpus + fold
+        compared = cell[y == 1, None] == cell[y == 0]
+        wins += ((np.sign(own[y == 1, None] - own[y == 0]) + 1) / 2)[compared].sum()
+        pairs += compared.sum()
+    scored = Scored.of(y, scores, np.arange(n), corpus=corpus, folds=folds)
+    assert metrics.AUROC.value(scored) == pytest.approx(wins / pairs)
 
 
 def test_a_missing_class_gives_nan_and_never_zero():
@@ -99,13 +118,13 @@ def test_a_missing_class_gives_nan_and_never_zero():
     assert np.isnan([metrics.auroc([1, 1], [0, 1]), youden_threshold([0, 0], [0, 1])]).all()
     for metric in ("auroc", "average_precision", "specificity"):
         assert np.isnan(Bootstrap().estimate(patients, metric))
-    by_sex = fnr_by_sex(patients, np.array(["M", "M"]), Bootstrap())
+    by_sex = fnr_columns(patients, Groups("sex", ("F", "M"), np.ones(2, int)), Bootstrap())
     assert by_sex["fnr_male"] == 0.5
     assert np.isnan([by_sex["fnr_female"], by_sex["fnr_difference"]]).all()
 
 
 def test_a_visits_score_is_its_mean_log_odds():
-    first, scores = mean_log_odds(np.array([0.9, 0.3, 0.5, 1.0]), np.array([7, 2, 7, 9]))
+    first, scores = pooled(np.array([0.9, 0.3, 0.5, 1.0]), np.array([7, 2, 7, 9]))
     assert first.tolist() == [1, 0, 3]
     assert scores.tolist() == [0.3, pytest.approx(0.75), 1.0]
 

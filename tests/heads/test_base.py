@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_curve
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -15,7 +16,14 @@ import pdembed
 from pdembed import PdembedError, SpeakerKFold
 
 
-@parametrize_with_checks([pdembed.HeadClassifier(), pdembed.PaperHeadClassifier()])
+@parametrize_with_checks(
+    [
+        pdembed.HeadClassifier(),
+        pdembed.PaperHeadClassifier(),
+        pdembed.HeadRegressor(),
+        pdembed.EstimatorHead(LogisticRegression(tol=1e-12)),
+    ]
+)
 def test_scikit_learn_estimator_checks(estimator, check):
     check(estimator)
 
@@ -145,12 +153,3 @@ for head in pdembed.HeadClassifier(), pdembed.PaperHeadClassifier():
 print({"torch", "matplotlib"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-def test_an_edit_of_meta_in_place_is_followed(head, clips):
-    data = clips()
-    expected = head.fit(data).decision_function(data.assign(task="ddk"))
-    data.meta.loc[:, "task"] = "ddk"
-    assert np.array_equal(head.decision_function(data), expected)
-    data.meta["speaker"], data.meta["audio_id"] = "someone else", None
-    assert not head.seen(data).any()

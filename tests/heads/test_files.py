@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
+from sklearn.svm import SVC
 
 import pdembed
 from pdembed import PdembedError, load_model
@@ -87,7 +88,7 @@ def test_foreign_and_missing_files_are_named(tmp_path):
             load_model(path)
 
 
-@pytest.mark.parametrize("changes", [{"format": 2}, {"head": "FutureHeadClassifier"}])
+@pytest.mark.parametrize("changes", [{"format": 3}, {"head": "FutureHeadClassifier"}])
 def test_a_newer_file_says_to_upgrade(saved, changes):
     rewrite(saved, changes | {"written_by": "9.0"})
     with pytest.raises(PdembedError, match=r"pdembed 9\.0.*Upgrade"):
@@ -126,11 +127,21 @@ def test_saving_replaces_a_model_but_nothing_else(saved, clips):
     assert cache.read_bytes() == b"hours of work"
 
 
-def test_only_fitted_heads_of_known_classes_are_saved(clips, tmp_path):
+def test_a_subclass_is_saved_and_loads_once_it_is_defined(clips, tmp_path, monkeypatch):
     class Mine(pdembed.HeadClassifier):
         pass
 
     with pytest.raises(NotFittedError):
-        pdembed.HeadClassifier().save(tmp_path / "model")
-    with pytest.raises(PdembedError, match="A Mine cannot be saved"):
-        Mine().fit(clips()).save(tmp_path / "model")
+        Mine().save(tmp_path / "model")
+    (head := Mine().fit(clips())).save(tmp_path / "model")
+    assert type(loaded := load_model(tmp_path / "model")) is Mine
+    assert np.array_equal(loaded.predict_proba(clips()), head.predict_proba(clips()))
+    monkeypatch.delitem(pdembed.heads.files._classes, "custom:Mine")
+    with pytest.raises(PdembedError, match="your own class Mine"):
+        load_model(tmp_path / "model")
+
+
+def test_a_wrapped_estimator_is_not_pickled(clips, tmp_path):
+    with pytest.raises(PdembedError, match="writes no pickle"):
+        pdembed.EstimatorHead(SVC()).fit(clips()).save(tmp_path / "model")
+    assert not list(tmp_path.iterdir())

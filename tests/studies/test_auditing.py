@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 
 from pdembed import audit
 from pdembed.embeddings.vectors import ArrayStore, Vectors
-from pdembed.studies import probes, shortcut_checks
+from pdembed.studies import shortcut_checks
+from pdembed.studies.auditing import probes
 from tests.studies.voices import embedded, speakers
 
 

@@ -46,9 +46,10 @@ def test_clip_speaker_and_group_metrics_equal_scikit_learns(head):
 
 def test_groups_by_any_column_and_a_users_score_column_survives(head):
     result = evaluate(head, TEST.assign(score=np.where(TEST.y, "severe", None)), by="score")
-    groups = result.table.query("by == 'score_in_data' and level == 'clip'").set_index("group")
+    groups = result.table.query("by == 'score' and level == 'clip'").set_index("group")
     assert groups["patients"].to_dict() == {"severe": 30, "missing": 0}
-    assert groups["auroc"].isna().all()
+    assert groups["auroc"]["severe"] == pytest.approx(result.auroc)
+    assert result.predictions["score_in_data"].count() == 90
     bands = result.by(pd.cut(result.predictions["age"], [0, 60, 120]))
     assert bands.query("level == 'clip'")["clips"].sum() == len(TEST)
     with pytest.raises(PdembedError, match="no column 'agee'"):
@@ -67,7 +68,7 @@ def test_visits_are_scored_apart_and_unlabelled_clips_are_counted(head):
     )
     result = evaluate(head, visits)
     assert len(result.speaker_predictions) == 2 * 59
-    assert "Left out for lack of a label: 3 clips." in result.findings
+    assert "Left out for lack of a label: 3 clips." in result.notes
 
 
 def test_pooling_tasks_is_called_out():
@@ -82,7 +83,7 @@ def test_pooling_tasks_is_called_out():
 
 def test_out_of_fold_scores_equal_scikit_learns():
     noise = embedded(speakers("a", 120), signal=0)
-    result = cross_evaluate(HeadClassifier(), noise)
+    result = cross_evaluate(HeadClassifier(), noise, n_repeats=1)
     expected = cross_val_predict(
         HeadClassifier(), noise, noise.y, cv=SpeakerKFold(), method="predict_proba"
     )
@@ -93,7 +94,7 @@ def test_out_of_fold_scores_equal_scikit_learns():
 def test_out_of_fold_intervals_hold_chance_on_noise():
     meta = speakers("a", 60)
     results = [
-        cross_evaluate(HeadClassifier(), embedded(meta, 0, seed), n_rounds=100)
+        cross_evaluate(HeadClassifier(), embedded(meta, 0, seed), n_repeats=1, n_rounds=100)
         for seed in range(60)
     ]
     aurocs = [result.bootstrap.estimate(result.scored) for result in results]
@@ -143,6 +144,6 @@ def test_wrong_arguments_say_what_to_do(head):
     with pytest.raises(PdembedError, match="from_arrays"):
         evaluate(head, TEST.features())
     with pytest.raises(PdembedError, match="not a head"):
-        cross_evaluate(LogisticRegression(), TEST)
+        cross_evaluate(LogisticRegression, TEST)
     with pytest.raises(PdembedError, match="two patients"):
         cross_evaluate(head, TEST.select(label=0))

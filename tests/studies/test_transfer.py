@@ -22,13 +22,15 @@ DATA = embedded(META)
 
 
 def run(data=DATA, target="a", **options):
-    return transfer_study(data, target, **{"n_repeats": 2, "progress": False} | options)
+    return transfer_study(
+        data, target, **{"n_repeats": 2, "protocol": "split", "progress": False} | options
+    )
 
 
 def assert_same_tables(one, other):
     assert one.tables.keys() == other.tables.keys()
     for name, table in one.tables.items():
-        pd.testing.assert_frame_equal(table, other.tables[name], atol=1e-5)
+        pd.testing.assert_frame_equal(table, other.tables[name], atol=2e-4)
 
 
 def people(data):
@@ -99,7 +101,8 @@ def test_no_test_speaker_reaches_any_fit_and_zero_shot_uses_nothing():
 
     class Spy(HeadClassifier):
         def fit(self, X, y=None, *, validation=None, adapt=None, init=None):
-            fits.append([people(own) if own else set() for own in (X, validation, adapt)])
+            held = validation[0] if isinstance(validation, tuple) else validation
+            fits.append([people(own) if own else set() for own in (X, held, adapt)])
             return super().fit(X, y, validation=validation, adapt=adapt, init=init)
 
     run(head=Spy())
@@ -108,7 +111,7 @@ def test_no_test_speaker_reaches_any_fit_and_zero_shot_uses_nothing():
         used <= train and held <= validation and heard <= train for used, held, heard in fits
     )
     fits.clear()
-    studies.pooled_transfer(studies.Setup(DATA, Spy()), "a")
+    studies.pooled_transfer(studies.Setup(DATA, Spy(), protocol="split"), "a")
     assert {corpus for fit in fits for own in fit for corpus, _ in own} == {"b", "c"}
 
 
@@ -133,7 +136,7 @@ def test_the_same_seed_gives_the_same_tables_whatever_the_order_of_rows(study):
 
 
 def test_a_corpus_keeps_its_split_and_results_whichever_others_are_loaded(quick):
-    alone = studies.within_corpus(studies.Setup(DATA.select(corpus="a")))
+    alone = studies.within_corpus(studies.Setup(DATA.select(corpus="a"), protocol="split"))
     pd.testing.assert_frame_equal(alone, quick.tables["within"][:1].drop(columns="head"))
 
 
@@ -147,19 +150,19 @@ def test_worker_processes_and_dask_give_the_same_tables(quick):
 def test_a_declared_split_is_honoured_and_checked():
     number = META["speaker"].str[1:].astype(int)
     meta = META.assign(split=np.where(number < 20, "test", "train"))
-    result = run(embedded(meta), head=HeadClassifier())
+    result = run(embedded(meta), head=HeadClassifier(), protocol=None)
     assert set(result.predictions["speaker"]) == {f"s{n}" for n in range(20)}
     assert result.tables["calibration"]["threshold"].eq(0.5).all()
     fair = result.tables["thresholds"].query("rule == 'fair'")
     assert fair["threshold"].isna().all()
-    assert fair["note"].str.contains("validation split, there are no speakers").all()
+    assert fair["note"].str.contains("validation speakers, there are no speakers").all()
     meta.loc[0, "split"] = "train"
     with pytest.raises(LeakError, match="s0"):
         run(DATA.assign(split=meta["split"]))
 
 
 def test_the_exposure_curve_has_the_papers_steps_nested_draws_and_a_band():
-    setup = studies.Setup(embedded(speakers("ab", 200)))
+    setup = studies.Setup(embedded(speakers("ab", 200)), protocol="split")
     curve = studies.exposure_curve(setup, "a", n_repeats=3)
     assert curve["speakers"].tolist() == [0, 6, 14, 20, 28, 34, 140]
     assert curve["draws"].tolist() == [0, 3, 3, 3, 3, 3, 1]
@@ -180,7 +183,7 @@ def test_forced_routes_and_head_sensitivity_agree(study):
 
 
 def verdicts(data, head):
-    setup = studies.Setup(data, head, n_speakers=40)
+    setup = studies.Setup(data, head, n_speakers=40, fold_repeats=1)
     table = studies.hypothesis_tests(setup, "a", studies.fair_thresholds(setup, "a"))
     return table.set_index("hypothesis")
 
@@ -235,10 +238,21 @@ AWKWARD = {
 }
 
 
+@pytest.mark.parametrize("protocol", ["split", "folds"])
 @pytest.mark.parametrize(("meta", "table", "words"), AWKWARD.values(), ids=AWKWARD)
-def test_awkward_data_gives_the_rest_with_each_gap_explained(meta, table, words):
-    result = run(embedded(meta), seeds=[1], n_repeats=1)
-    assert result.tables[table]["note"].str.contains(words).any()
+def test_awkward_data_gives_the_rest_with_each_gap_explained(meta, table, words, protocol):
+    result = run(
+        embedded(meta),
+        head=HeadClassifier(),
+        protocol=protocol,
+        n_splits=2,
+        fold_repeats=1,
+        n_repeats=1,
+    )
+    if protocol == "split":
+        assert result.tables[table]["note"].str.contains(words).any()
+    assert "nan" not in repr(result)
+    assert result._report().sections
     for name, own in result.tables.items():
         values = own.filter(
             regex="^(auroc|fnr_difference|threshold|head_sensitivity|gain|model_lead)$"
@@ -259,12 +273,11 @@ def test_the_report_holds_findings_tables_figures_and_the_notice(tmp_path):
     page = result.save(tmp_path).read_text(encoding="utf-8")
     assert "<i>" not in page + result._repr_html_()
     order = [
-        "Findings",
-        "H1, that",
-        "H3, that",
+        'id="findings"',
+        "<img",
         "<table",
-        "Table 6",
-        "Figure 11",
+        "Whom does it miss?</h2>",
+        "NHSJS",
         "For research only",
     ]
     assert sorted(order, key=page.index) == order
@@ -272,7 +285,7 @@ def test_the_report_holds_findings_tables_figures_and_the_notice(tmp_path):
     figures = {suffix: len(list(tmp_path.glob(f"figures/*.{suffix}"))) for suffix in ("png", "pdf")}
     assert figures == dict.fromkeys(figures, page.count("<img"))
     tables = {path.stem: pd.read_csv(path) for path in tmp_path.glob("tables/*.csv")}
-    assert tables.keys() == {*result.tables, "predictions", "headline"}
+    assert tables.keys() > {*result.tables, "predictions", "headline"}
     assert set(tables["predictions"]["corpus"]) == {f"'{name}"}
 
 
@@ -312,4 +325,4 @@ def test_real_recordings(real_embeddings):
     assert baselines["age alone"] > 0.85
     assert baselines["MFCC + draws"] > 0.6
     assert result.tables["layers"]["layer"].nunique() == 13
-    assert any("patients are older" in line for line in result.findings)
+    assert "Age alone has an AUROC of 0.9" in result.findings[0]

@@ -25,7 +25,7 @@ def speakers(corpora="abc", n=40, tasks=("vowel", "read", "read"), seed=0):
     )
 
 
-def embedded(meta, signal=1.0, seed=0, *, shared=True):
+def embedded(meta, signal=1.0, seed=0, *, shared=True, labels=None):
     """Return two layers of noise; the first four columns, or a corpus's own, carry the label."""
     rng = np.random.default_rng(seed)
     speaker, corpus = (
@@ -35,4 +35,4 @@ def embedded(meta, signal=1.0, seed=0, *, shared=True):
     X += rng.normal(size=(len(meta), 1, 16))[corpus]
     carriers = np.arange(16) // 4 == (0 * corpus if shared else corpus)[:, None]
     X += signal * (meta["label"].fillna(0).to_numpy()[:, None] * carriers)[:, None]
-    return pdembed.Embeddings.from_arrays(X, meta)
+    return pdembed.Embeddings.from_arrays(X, meta if labels is None else meta.assign(label=labels))
