@@ -23,7 +23,7 @@ DIM = 32
 
 
 def corpora(sizes, rng, directions=None, dim=DIM):
-    """Return noise for each corpus's (patients, controls), with its patients moved in its direction."""
+    """Return noise for each corpus's (patients, controls), with patients moved in a direction."""
     meta = pd.DataFrame(
         {"corpus": name, "label": int(n < counts[0])}
         for name, counts in sizes.items()

@@ -61,7 +61,7 @@ def save_clips(data: Embeddings, folder: str | PathLike[str], *, plots: bool = F
 
 
 def plot_clip(data: Embeddings, row: int = 0, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw a row's recording, with bars under the speech that was found and the part that was embedded."""
+    """Draw a row's recording, with bars under its speech and under the part that was embedded."""
     clip = data.cut(row)
     samples, step = clip.source.samples, max(len(clip.source.samples) // _POINTS, 1)
     starts = np.arange(0, len(samples), step)

@@ -60,7 +60,7 @@ def _measure(job: Sequence[Request], name: str) -> list[Measured]:
 
 
 def _sound(clip: Clip) -> np.ndarray:
-    """Return a vowel's clip; of anything else all the speech, with the pauses that a clip leaves out."""
+    """Return a vowel's clip, or else all the speech, with the pauses that a clip leaves out."""
     most = MOST_SECONDS * SAMPLE_RATE
     if clip.vowel:
         return clip.waveform[:most]

@@ -81,7 +81,7 @@ class Clip:
     def print(self) -> np.ndarray:
         """Return the print of the source, from where it first gets loud."""
         levels, skipped = self.speech.levels, len(self.source.samples) - len(self.samples)
-        onset = max(np.argmax(levels > levels.max() - 30) - 1, 0) * self.speech.frame + skipped
+        onset = max(int(np.argmax(levels > levels.max() - 30)) - 1, 0) * self.speech.frame + skipped
         return prints.print_of(self.source.samples[onset : onset + prints.MOST_SAMPLES])
 
 

@@ -145,8 +145,8 @@ def _decoded(
         yield (
             number,
             (
-                f"starts at {recorder.part.start:g} s, but the file lasts {seconds:.1f} s: times are "
-                "seconds from the file's start"
+                f"starts at {recorder.part.start:g} s, but the file lasts {seconds:.1f} s: times "
+                "are seconds from the file's start"
             ),
         )
 

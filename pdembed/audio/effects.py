@@ -91,7 +91,7 @@ def through_codec(samples: np.ndarray, codec: str, kbps: float) -> np.ndarray:
         )
         frame = av.AudioFrame.from_ndarray((samples * gain)[None], "flt", "mono")
         frame.sample_rate, frame.pts = SAMPLE_RATE, 0
-        file.mux([*stream.encode(frame), *stream.encode(None)])  # type: ignore[union-attr]
+        file.mux([*stream.encode(frame), *stream.encode(None)])  # type: ignore[union-attr, arg-type]
     stored.seek(0)
     resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
     with av.open(stored, "r", container) as file:

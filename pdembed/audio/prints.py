@@ -68,7 +68,7 @@ def _outlines(prints: np.ndarray) -> np.ndarray:
 
 
 def _candidates(some: np.ndarray, others: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield pairs worth a look: all that are close, or among many, those with equal samples of bits.
+    """Yield pairs worth a look: the close ones or, among many, those that share a sample of bits.
 
     The samples grow with the logarithm of the rows, so that the pairs grow only with the rows.
     """

@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -89,13 +89,13 @@ class _ExactFloat32:
 
     def __init__(self) -> None:
         self._lock, self._calls = threading.Lock(), 0
-        backends = torch.backends
+        backends: Any = torch.backends
         self._switches = (
             backends.cuda.matmul,
             backends.cudnn.conv,
             backends.mkldnn.matmul,
             backends.mkldnn.conv,
-        )  # type: ignore[attr-defined]
+        )
 
     def __enter__(self) -> None:
         with self._lock:

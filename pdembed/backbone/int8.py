@@ -13,7 +13,8 @@ from pdembed.backbone.kernels import ByteProduct, Linear, Placement, largest_of
 from pdembed.backbone.packing import Packing
 from pdembed.backbone.weights import Weights
 
-#: The fingerprints of the checkpoints whose fidelity in int8 has been measured. Whisper's falls short.
+#: The fingerprints of the checkpoints whose fidelity in int8 has been measured. Whisper's falls
+#: short.
 CHECKED = {
     "f4fb82bf0ee1d59535d5e0142c883104",  # facebook/wav2vec2-base-960h
 }
@@ -76,5 +77,6 @@ class Int8Block(Block):
         return self._down(torch.ops.aten.gelu_(self._up(frames, packing)), packing)
 
     def _attend(self, frames: Tensor, packing: Packing) -> Tensor:
-        parts = self._all_three(frames, packing).view(len(frames), 3, self._heads, -1).unbind(1)
-        return self._out(packing.attend(*parts).flatten(1), packing)
+        parts = self._all_three(frames, packing).view(len(frames), 3, self._heads, -1)
+        query, key, value = parts.unbind(1)
+        return self._out(packing.attend(query, key, value).flatten(1), packing)

@@ -148,7 +148,7 @@ class StridedConvolution:
 
 
 class HalvingConvolution:
-    """A convolution of width 3 and stride 2 in float32, with five products for every six (Winograd).
+    """Winograd's convolution of width 3 and stride 2 in float32: five products for every six.
 
     Two neighbouring outputs share a frame, and so can share its product.
     """

@@ -32,7 +32,7 @@ class WavLM(Wav2Vec2):
 
 
 def _by_distance(weights: Weights) -> Tensor:
-    """Return each head's bias for a key at each distance after its query, the most negative first."""
+    """Return each head's bias for each distance from query to key, the most negative first."""
     buckets, farthest = weights.config["num_buckets"] // 2, weights.config["max_bucket_distance"]
     distance, exact = torch.arange(-farthest, farthest + 1), buckets // 2
     far = torch.log(distance.abs().float() / exact) / math.log(farthest / exact) * (buckets - exact)

@@ -35,7 +35,8 @@ def remove(
     """Erase speakers or a corpus from a cache's bytes: ``remove(cache, speaker="007")``.
 
     The file is written anew without their rows, skipped files, vectors and measures, earlier
-    versions and former ids included. A copy of one of their recordings that is filed under another speaker goes too.
+    versions and former ids included. A copy of one of their recordings that is filed under another
+    speaker goes too.
 
     Parameters
     ----------
@@ -104,8 +105,8 @@ def _current_ids(
 def merge(caches: Sequence[str | os.PathLike[str]], into: str | os.PathLike[str]) -> None:
     """Add the clips of other caches to ``into``, which is made if it does not exist.
 
-    A recording that several caches hold is kept once, with every value, layer, copy and measure that
-    any of them has. Where they differ in one of your own columns, the last one's stands.
+    A recording that several caches hold is kept once, with every value, layer, copy and measure
+    that any of them has. Where they differ in one of your own columns, the last one's stands.
 
     Raises
     ------

@@ -92,7 +92,7 @@ def _match_recorded_anew(new: pd.DataFrame, stored: pd.DataFrame, matches: np.nd
     pairs = keys[0].merge(keys[1], on="key")
     new, old = new.loc[pairs["new"]], old.loc[pairs["old"]]
     fits = (new["path"].to_numpy() == old["path"].to_numpy()) | _gone(old)
-    stated = [name for name in new if name not in _OF_THE_FILE and not name.startswith("_")]
+    stated = [name for name in new.columns if name not in _OF_THE_FILE and not name.startswith("_")]
     fits &= ~_differ(new, old, stated) | (new["_sound"] == "").to_numpy()
     for n, (now, before) in enumerate(zip(parts_of(new), parts_of(old), strict=True)):
         narrower = now[:2] != (0, np.inf) or before[:2] == (0, np.inf)
@@ -193,7 +193,7 @@ def _renamed(
 def _with_kept_values(
     new: pd.DataFrame, before: pd.DataFrame, renamed: dict[tuple[str, str], str], corrects: bool
 ) -> pd.DataFrame:
-    """Fill in what the new rows leave unsaid. In a manifest's own column, a blank is a statement."""
+    """Fill in what the new rows leave unsaid. A blank in a user's own column is a statement."""
     names = list(zip(before["corpus"].tolist(), before["speaker"].tolist(), strict=True))
     was_renamed = np.array([name in renamed for name in names], bool)
     same = was_renamed | (before["speaker"] == new["speaker"].loc[before.index]).to_numpy()
@@ -224,8 +224,9 @@ def _refuse_two_spellings(people: pd.DataFrame) -> None:
     folded = people.assign(speaker=[name.casefold() for name in people["speaker"].tolist()])
     if (twice := folded.duplicated(keep=False)).any():
         raise CacheError(
-            f"The speakers {listing(speaker_names(people[twice.to_numpy()]))} differ only in letter "
-            "case. Spell one person as the cache does, and give two people plainly different ids."
+            f"The speakers {listing(speaker_names(people[twice.to_numpy()]))} differ only in "
+            "letter case. Spell one person as the cache does, and give two people plainly "
+            "different ids."
         )
 
 

@@ -61,7 +61,10 @@ def _add_recordings(command: Command) -> None:
     sub.add_argument(
         "--backbone",
         metavar="NAME",
-        help=f"a Wav2Vec2, HuBERT, WavLM or Whisper model or folder (default: the cache's own, or {DEFAULT_BACKBONE})",
+        help=(
+            "a Wav2Vec2, HuBERT, WavLM or Whisper model or folder (default: the cache's own, or "
+            f"{DEFAULT_BACKBONE})"
+        ),
     )
     sub.add_argument(
         "--layers",

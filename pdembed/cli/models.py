@@ -58,7 +58,7 @@ def train(
 def _with_copies(
     head: Any, training: "pdembed.Embeddings", notes: list[str], progress: bool
 ) -> "pdembed.Embeddings":
-    """Make the head robust if its copies are stored or can be made, since it will meet new recordings."""
+    """Make the head robust if copies are stored or can be made: it will meet new recordings."""
     from pdembed.audio.conditions import TRAINING_COPIES
     from pdembed.extraction.copies import with_copies
     from pdembed.heads import Rows
@@ -71,12 +71,14 @@ def _with_copies(
         if head.robust:
             raise
         notes.append(
-            f"The head learned from clean recordings only, since no degraded copies could be made: {error}"
+            "The head learned from clean recordings only, since no degraded copies could be "
+            f"made: {error}"
         )
     else:
         head.set_params(robust=True)
         notes.append(
-            "The head also learned from degraded copies of its recordings; --no-robust turns that off."
+            "The head also learned from degraded copies of its recordings; --no-robust turns "
+            "that off."
         )
     return training
 

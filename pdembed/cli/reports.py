@@ -86,8 +86,8 @@ def robustness(noise: str | None = None, rooms: str | None = None, **options: An
     """Find out whether a model survives noise, rooms, telephones and codecs."""
     from pdembed.studies.robustness.api import usual_conditions
 
-    own = taken(options, "robust") | {"conditions": usual_conditions(noise, rooms)}
-    _run(partial(pdembed.robustness_study, **own), **options)
+    own, conditions = taken(options, "robust"), usual_conditions(noise, rooms)
+    _run(partial(pdembed.robustness_study, conditions=conditions, **own), **options)
 
 
 def explain(measures: str, progress: bool = True, **options: Any) -> None:

@@ -14,8 +14,8 @@ from pdembed.corpora.problems import quoted
 from pdembed.corpora.sheets import TABLES
 from pdembed.errors import PdembedError
 
-# Each has is_root(folder), read(root, left_out) and, if it comes in parts, combine(tables). A module's name
-# is its corpus's and its recipe's.
+# Each has is_root(folder), read(root, left_out) and, if it comes in parts, combine(tables). A
+# module's name is its corpus's and its recipe's.
 _READERS = {
     m.__name__.rpartition(".")[2]: m for m in (ah, ewa_db, ipvs, mdvr_kcl, neurovoz, pc_gita, svd)
 }

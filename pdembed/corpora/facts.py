@@ -34,7 +34,7 @@ def filled_in(table: pd.DataFrame, withheld: Collection[bool], title: str) -> pd
     speaker = table.groupby(["corpus", "speaker"], dropna=False).ngroup()
     visit = table.groupby([speaker, "visit"], dropna=False).ngroup()
     timeless = facts & ~table["visit"].isin(table["visit"][~facts].dropna())
-    for name in table.columns.difference(_OF_A_FILE, sort=False):
+    for name in table.columns.difference(list(_OF_A_FILE), sort=False):
         if name not in OF_A_PERSON and not facts.any():
             continue
         values = table[name].mask(is_blank(table[name]))
@@ -49,7 +49,8 @@ def filled_in(table: pd.DataFrame, withheld: Collection[bool], title: str) -> pd
         if name == "label" and (carried & _only(values.where(timeless), speaker).isna()).any():
             warnings.warn(
                 f"{title}: {quoted(table['speaker'][carried].unique())} have a label at one visit "
-                "only, which was taken for their other visits too. If a diagnosis changed, state it.",
+                "only, which was taken for their other visits too. If a diagnosis changed, state "
+                "it.",
                 stacklevel=2,
             )
     return table.set_axis(rows)

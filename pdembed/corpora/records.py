@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -24,7 +25,7 @@ def read_records(path: Path) -> pd.DataFrame:
 def _json(path: Path) -> pd.DataFrame:
     content = path.read_bytes()
     whole = content.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"[")
-    rows = {}
+    rows: dict[int, Any] = {}
     for number, line in enumerate([content] if whole else content.splitlines(), 1):
         try:
             value = json.loads(line) if line.strip() else []

@@ -53,9 +53,9 @@ def read_corpus(
     Parameters
     ----------
     source : path, DataFrame, or a list of them
-        A published corpus's folder; a manifest (CSV, Excel, JSON Lines or Parquet) or the folder of one named
-        ``manifest``; or a folder that holds ``PD/`` and ``HC/``. Paths in a manifest are relative
-        to it, and those in a DataFrame to the working directory.
+        A published corpus's folder; a manifest (CSV, Excel, JSON Lines or Parquet) or the folder of
+        one named ``manifest``; or a folder that holds ``PD/`` and ``HC/``. Paths in a manifest are
+        relative to it, and those in a DataFrame to the working directory.
     corpus : str, optional
         The corpus's name. By default it is the ``corpus`` column, the published corpus's name,
         the manifest's stem (its folder's name for ``manifest`` and ``metadata``), or ``"corpus"``
@@ -172,7 +172,7 @@ def _participants(
         title = str(absolute(source))
         table = read_sheet(Path(title), header_words(columns), usual_sheet="participants")
     else:
-        title, table = "The participants table", _found(source, None).table
+        title, table = "The participants table", pd.DataFrame(_found(source, None).table)
     used = columns_in(table, columns)
     table = with_standard_names(table.dropna(how="all"), used, title)
     ids = [header for header in table if word_of(header) in ("id", "recordid", "code")]

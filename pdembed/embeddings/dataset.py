@@ -20,7 +20,7 @@ from pdembed.embeddings.people import People
 from pdembed.embeddings.readonly import ReadOnlyTable, refuse_edit
 from pdembed.embeddings.vectors import AUDIO_FEATURES, PRINT, Vectors, array_vectors, layer_name
 from pdembed.errors import PdembedError, listing
-from pdembed.options import check_choice
+from pdembed.options import as_list, check_choice
 
 
 @dataclass(eq=False, repr=False)
@@ -98,12 +98,7 @@ class Embeddings:
         meta, named = pd.DataFrame(meta), isinstance(X, pd.DataFrame)
         if named and X.index.is_unique and X.index.sort_values().equals(meta.index.sort_values()):
             X = X.reindex(meta.index)
-        meta = meta.reset_index(drop=True)
-        tables.require_columns(meta, ["speaker"], "meta")
-        meta = corpora.normalise_meta(meta)
-        absent = dict.fromkeys(tables.CORE_COLUMNS, np.nan) | {"corpus": "arrays", "task": "other"}
-        meta = meta.assign(**{name: value for name, value in absent.items() if name not in meta})
-        meta = meta[list(dict.fromkeys([*tables.CORE_COLUMNS, *meta.columns]))]
+        meta = tables.completed(meta.reset_index(drop=True))
         vectors = array_vectors({"mean": X, "std": std}, len(meta), gaps=named)
         return cls(meta, vectors, feature_names=_names_of(X))
 
@@ -186,10 +181,8 @@ class Embeddings:
             keep their names, and its index numbers the rows.
         """
         X = tables.in_row_order(X, len(self), "the features")
-        vectors, embedded = (
-            array_vectors({"mean": X}, len(self), gaps=True),
-            self.embedded or self.vectors,
-        )
+        vectors = array_vectors({"mean": X}, len(self), gaps=True)
+        embedded = self.embedded or self.vectors
         return self.over(vectors, backbone=None, feature_names=_names_of(X), embedded=embedded)
 
     def over(self, vectors: Vectors, **changes: Any) -> "Embeddings":
@@ -199,7 +192,7 @@ class Embeddings:
         return other
 
     def degraded(self, condition: str) -> tuple["Embeddings", np.ndarray]:
-        """Return the rows over their stored copies in a condition, and the mask of those with one."""
+        """Return the rows over their copies in a condition, and the mask of those that have one."""
         copies, found = self.vectors.copies(condition)
         places = np.where(found, len(self) + np.cumsum(found) - 1, np.arange(len(self)))
         return self.over((self.vectors + copies).take(places)), found
@@ -251,8 +244,8 @@ class Embeddings:
                 "join takes a DataFrame. Read a file so that ids stay text: "
                 "pd.read_csv(path, dtype={'speaker': str})."
             )
-        keys = [on] if isinstance(on, str) else list(on)
-        return replace(self, meta=tables.joined(self.meta, corpora.normalise_meta(table), keys))
+        table = corpora.normalise_meta(table)
+        return replace(self, meta=tables.joined(self.meta, table, as_list(on)))
 
     def assign(self, **columns: Any) -> "Embeddings":
         """Add or replace columns of ``meta``, as ``DataFrame.assign`` does.
@@ -300,21 +293,7 @@ class Embeddings:
         return len(self.vectors.rows)
 
     def __getitem__(self, rows: Any) -> "Embeddings":
-        if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
-            rows = rows[0]  # How scikit-learn indexes anything that has a shape.
-        if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
-            rows = tables.in_row_order(rows, len(self), "the mask").fillna(False).to_numpy(bool)
-        key = np.arange(len(self))[rows] if isinstance(rows, slice) else np.atleast_1d(rows)
-        if key.size and (key.dtype.kind not in "biu" or isinstance(rows, tuple) or key.ndim > 1):
-            raise PdembedError(
-                f"Embeddings take row numbers, a slice or a mask, not {rows!r}. Columns are in "
-                ".meta, vectors in .features(layer), and .select(task='vowel') picks rows."
-            )
-        if key.dtype.kind == "b" and len(key) != len(self):
-            raise PdembedError(
-                f"The mask has {len(key):,} values for {len(self):,} clips. "
-                "Make it from the .meta of the same Embeddings."
-            )
+        key = tables.row_key(rows, len(self))
         positions = np.arange(len(self))[key if key.size else slice(0)]
         parts_speakers = self.parts_speakers
         if key.dtype.kind != "b" and not parts_speakers:
@@ -410,11 +389,7 @@ class Embeddings:
         return self[mask]
 
     def _refuse_shared_clips(self, other: "Embeddings") -> None:
-        shared = np.zeros(len(other), bool)
-        for number, store in enumerate(other.vectors.stores):
-            if store in self.vectors.stores:
-                mine = self.vectors.rows[self.vectors.store_of == self.vectors.stores.index(store)]
-                shared |= (other.vectors.store_of == number) & np.isin(other.vectors.rows, mine)
+        shared = other.vectors.among(self.vectors)
         if "audio_id" in self.meta and "audio_id" in other.meta:
             known = set(self.meta["audio_id"].dropna().tolist())
             shared |= np.array([audio in known for audio in other.meta["audio_id"].tolist()], bool)

@@ -1,6 +1,7 @@
 """Small, balanced samples of a target corpus's speakers."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def calibration_draws(
     """
     check_draws(fraction, n_draws, n_speakers)
     labels = np.nan_to_num(train.y, nan=-1).astype(int)
-    size = {"fraction": fraction, "n_speakers": n_speakers}
+    size: dict[str, Any] = {"fraction": fraction, "n_speakers": n_speakers}
     if not (masks := draw_rows(train.groups, labels, 2, n_draws, random_state, **size)):
         patients, controls = (len(np.unique(train.groups[labels == label])) for label in (1, 0))
         raise PdembedError(

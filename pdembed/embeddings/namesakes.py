@@ -63,9 +63,9 @@ def refuse_namesakes(meta: pd.DataFrame, involving: set[str] | None = None) -> N
 
 def namesake_error(first: str, second: str, count: int) -> LeakError:
     return LeakError(
-        f"The corpora {first!r} and {second!r} list {count:,} speakers with the same ids, sexes and "
-        "ages, who would be learned from in one and scored in the other. If they are the same "
-        f"people, extract both with corpus={first!r}, and tell their visits apart in a visit "
+        f"The corpora {first!r} and {second!r} list {count:,} speakers with the same ids, sexes "
+        "and ages, who would be learned from in one and scored in the other. If they are the "
+        f"same people, extract both with corpus={first!r}, and tell their visits apart in a visit "
         f"column. If they are not, extract {second!r} with other_people=True."
     )
 

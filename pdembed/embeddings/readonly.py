@@ -39,7 +39,7 @@ class ReadOnlyTable(pd.DataFrame):
     """All that is derived from it, a copy included, is an ordinary DataFrame."""
 
     loc, iloc, at, iat = map(_read_only, ("loc", "iloc", "at", "iat"))
-    __setitem__ = __delitem__ = insert = isetitem = _update_inplace = refuse_edit  # type: ignore[assignment]
+    __setitem__ = __delitem__ = insert = isetitem = _update_inplace = refuse_edit  # type: ignore[misc]
 
     @property
     def _constructor(self) -> type[pd.DataFrame]:

@@ -162,3 +162,32 @@ def summarise(meta: pd.DataFrame, skipped: pd.DataFrame) -> pd.DataFrame:
     }
     counts = pd.DataFrame({name: rows["corpus"].value_counts() for name, rows in counted.items()})
     return counts.fillna(0).astype(int).sort_index().rename_axis("corpus")
+
+
+def row_key(rows: Any, n_rows: int) -> np.ndarray:
+    """Turn what stands in `Embeddings`' brackets into row numbers or a mask."""
+    if isinstance(rows, tuple) and len(rows) == 2 and rows[1] is Ellipsis:
+        rows = rows[0]  # How scikit-learn indexes anything that has a shape.
+    if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
+        rows = in_row_order(rows, n_rows, "the mask").fillna(False).to_numpy(bool)
+    key = np.arange(n_rows)[rows] if isinstance(rows, slice) else np.atleast_1d(rows)
+    if key.size and (key.dtype.kind not in "biu" or isinstance(rows, tuple) or key.ndim > 1):
+        raise PdembedError(
+            f"Embeddings take row numbers, a slice or a mask, not {rows!r}. Columns are in "
+            ".meta, vectors in .features(layer), and .select(task='vowel') picks rows."
+        )
+    if key.dtype.kind == "b" and len(key) != n_rows:
+        raise PdembedError(
+            f"The mask has {len(key):,} values for {n_rows:,} clips. "
+            "Make it from the .meta of the same Embeddings."
+        )
+    return key
+
+
+def completed(meta: pd.DataFrame) -> pd.DataFrame:
+    """Check the table of wrapped arrays, and give it the columns that every table has."""
+    require_columns(meta, ["speaker"], "meta")
+    meta = normalise_meta(meta)
+    absent = dict.fromkeys(CORE_COLUMNS, np.nan) | {"corpus": "arrays", "task": "other"}
+    meta = meta.assign(**{name: value for name, value in absent.items() if name not in meta})
+    return meta[list(dict.fromkeys([*CORE_COLUMNS, *meta.columns]))]

@@ -71,6 +71,15 @@ class Vectors:
     def take(self, positions: np.ndarray) -> "Vectors":
         return Vectors(self.stores, self.store_of[positions], self.rows[positions])
 
+    def among(self, other: "Vectors") -> np.ndarray:
+        """Mark the rows that ``other`` holds too."""
+        shared = np.zeros(len(self.rows), bool)
+        for number, store in enumerate(self.stores):
+            if store in other.stores:
+                theirs = other.rows[other.store_of == other.stores.index(store)]
+                shared |= (self.store_of == number) & np.isin(self.rows, theirs)
+        return shared
+
     def __add__(self, other: "Vectors") -> "Vectors":
         stores = tuple(dict.fromkeys(self.stores + other.stores))
         renumbered = np.array([stores.index(store) for store in other.stores])[other.store_of]

@@ -173,7 +173,10 @@ class ScoredClips(Result):
     @property
     def title(self) -> str:
         how = "Cross-validation" if self.scored.folds is not None else "Evaluation"
-        return f"{how} on {count(self.n_speakers, 'speaker')} of {listing(self.data.people.corpora, 4)}"
+        return (
+            f"{how} on {count(self.n_speakers, 'speaker')} of "
+            f"{listing(self.data.people.corpora, 4)}"
+        )
 
     @cached_property
     def headline(self) -> pd.DataFrame:

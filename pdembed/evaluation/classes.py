@@ -50,7 +50,7 @@ class ClassesEvaluation(ScoredClips):
 
     @cached_property
     def confusion(self) -> pd.DataFrame:
-        """Speakers by their true class (rows) and the class they are given, as a mean over repeats."""
+        """Speakers by their true class (rows) and their predicted one, as a mean over repeats."""
         scored, names = self.by_visit[0], list(self.outcome.classes)
         counts = np.bincount(
             (scored.y * len(names) + scored.called).ravel(), minlength=len(names) ** 2
@@ -77,14 +77,18 @@ class ClassesEvaluation(ScoredClips):
             ),
             Finding(f"It best tells {easiest}, and worst {hardest}."),
             Finding(
-                f"It names the right class for {self.estimate('balanced_accuracy', level='speaker'):.0%} of each "
-                f"class on average; guessing gives {1 / len(self.outcome.classes):.0%}."
+                "It names the right class for "
+                f"{self.estimate('balanced_accuracy', level='speaker'):.0%} of each class on "
+                f"average; guessing gives {1 / len(self.outcome.classes):.0%}."
             ),
         ]
         for name, own in self.baselines.items():
             theirs = own.per_visit(self.visits)[0]
             lead = self.bootstrap.difference(self.by_visit[0], theirs)
-            text = f"From {name}, the macro AUROC is {number(self.bootstrap.estimate(theirs))}; the voice leads by {lead}."
+            text = (
+                f"From {name}, the macro AUROC is {number(self.bootstrap.estimate(theirs))}; the "
+                f"voice leads by {lead}."
+            )
             found.append(
                 Finding(text)
                 if findings.is_clear(lead)

@@ -45,7 +45,8 @@ class Comparison(Result):
         if shared.sum() < _LEAST_SHARED * most:
             raise PdembedError(
                 f"A paired comparison needs the same clips, but a has {len(a.data):,}, b has "
-                f"{len(b.data):,}, and they share {shared.sum():,}. Evaluate both models on the same data."
+                f"{len(b.data):,}, and they share {shared.sum():,}. Evaluate both models on the "
+                "same data."
             )
         first, second = a.scored[shared], b.scored[rows[shared]]
         if (torn := first.y != second.y).any():
@@ -89,7 +90,10 @@ class Comparison(Result):
         words = findings.verdict(
             difference, 0, "a is better", "b is better", "neither is clearly better"
         )
-        text = f"Speaker by speaker, {words}: a's {heading(self._main['metric'])} minus b's is {difference}."
+        text = (
+            f"Speaker by speaker, {words}: a's {heading(self._main['metric'])} minus b's is "
+            f"{difference}."
+        )
         found = (
             findings.Finding(text)
             if findings.is_clear(difference) or difference.low == difference.high

@@ -138,7 +138,7 @@ def threshold_sweep(
     """
     if (sex is None) == (groups is None):
         raise PdembedError("Pass either sex or groups=, with a value for each score.")
-    values = pd.Series(groups if sex is None else sex).reset_index(drop=True)  # type: ignore[arg-type]
+    values = pd.Series(groups if sex is None else sex).reset_index(drop=True)
     y, scores = _checked(y, scores, values)
     spelt = values.astype(object).map(
         lambda own: _SEX_OF.get(str(own).strip().lower(), own), "ignore"

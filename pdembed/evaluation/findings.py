@@ -139,5 +139,6 @@ def who_is_missed(row: Mapping[str, Any], groups: Groups) -> Finding:
         names.get(own, f"patients with {groups.column} {own}") for own in (worst, best)
     )
     return Finding(
-        f"It misses {first} more often than {second}: {missed[worst]:.0%} against {missed[best]:.0%}."
+        f"It misses {first} more often than {second}: {missed[worst]:.0%} against "
+        f"{missed[best]:.0%}."
     )

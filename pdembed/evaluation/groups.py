@@ -1,4 +1,4 @@
-"""Groups of clips, such as sexes, age bands or sites, and how often each one's patients are missed."""
+"""Groups of clips, such as sexes or sites, and how often each one's patients are missed."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,10 +28,11 @@ class Groups:
 
     @classmethod
     def of(cls, table: pd.DataFrame, by: Any) -> "Groups":
-        """Group by a column, or by a value for each clip. A column of many numbers gets three bands."""
+        """Group by a column, or by a value for each clip. Many numbers become three bands."""
         if isinstance(by, str) and by not in table:
             raise PdembedError(
-                f"There is no column {by!r} to group by. The columns are {listing(table.columns, 40)}."
+                f"There is no column {by!r} to group by. The columns are "
+                f"{listing(table.columns, 40)}."
             )
         values = (
             table[by]
@@ -79,10 +80,13 @@ class Groups:
             return ""
         if self.column != "sex":
             return f"fewer than two groups of {self.column} have a patient"
-        return f"there is no {' or '.join(w for n, w in enumerate(self.words) if n not in present)} patient"
+        return (
+            f"there is no {' or '.join(w for n, w in enumerate(self.words) if n not in present)} "
+            "patient"
+        )
 
     def spans(self, rates: np.ndarray) -> np.ndarray:
-        """Turn rates by group, on the last axis, into the first minus the second; or their range."""
+        """Turn the groups' rates, on the last axis, into first minus second, or their range."""
         if len(self.names) == 2:
             return rates[..., 0] - rates[..., 1]
         known = (
@@ -120,7 +124,7 @@ def fnr_columns(scored: Scored, groups: Groups, bootstrap: Bootstrap) -> dict[st
         if len(present) > 2:
             wide = difference.widened(len(present) * (len(present) - 1) // 2)
             difference = Estimate(wide, max(wide.low, -1), min(wide.high, 1))
-    columns = {}
+    columns: dict[str, float] = {}
     for name, rate in zip([*groups.words, "difference"], [*rates, difference], strict=True):
         columns |= rate.columns(f"fnr_{name}")
     return columns

@@ -6,6 +6,7 @@ data are worth, and the interval is Wilson's for that many.
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
@@ -69,7 +70,8 @@ class Bootstrap:
             return wilson(value, min(max(trials, least), most) / inflation)
         if least < _FEWEST_SPEAKERS_FOR_A_NUMBER:
             return Estimate(value)
-        # The interval is symmetric on Fisher's scale for a correlation, and on the log's for a size.
+        # The interval is symmetric on Fisher's scale for a correlation, and on the log's for a
+        # size.
         size = metric.scale == "size"
         there, back = (np.log, np.exp) if size else (np.arctanh, np.tanh)
         bounds = (1e-12, np.inf) if size else (-1 + 1e-6, 1 - 1e-6)
@@ -145,7 +147,11 @@ class Bootstrap:
 
     def _counts(self, n_speakers: int, label: int) -> np.ndarray:
         if (n_speakers, label) not in self._drawn:
-            seed = [self.random_state, 2 * n_speakers + label % 2, *([label] if label > 1 else [])]
+            seed: Any = [
+                self.random_state,
+                2 * n_speakers + label % 2,
+                *([label] if label > 1 else []),
+            ]
             rng = np.random.default_rng(None if self.random_state is None else seed)
             counts = np.empty((n_speakers, self.n_rounds), np.uint8)
             step = max((1 << 20) // n_speakers, 1)

@@ -42,8 +42,12 @@ REFERENCES = {
     "learning in Python. JMLR, 2011.",
     "Radford et al., 2023": "Radford A, Kim JW, Xu T, et al. Robust speech recognition via "
     "large-scale weak supervision. ICML, 2023.",
-    "Rao and Wu, 1988": "Rao JNK, Wu CFJ. Resampling inference with complex survey data. JASA, 1988.",
-    "Westfall and Young, 1993": "Westfall PH, Young SS. Resampling-based multiple testing. Wiley, 1993.",
+    "Rao and Wu, 1988": (
+        "Rao JNK, Wu CFJ. Resampling inference with complex survey data. JASA, 1988."
+    ),
+    "Westfall and Young, 1993": (
+        "Westfall PH, Young SS. Resampling-based multiple testing. Wiley, 1993."
+    ),
     "Wilson, 1927": "Wilson EB. Probable inference, the law of succession, and statistical "
     "inference. JASA, 1927.",
 }
@@ -66,7 +70,7 @@ _TOLD = (
 
 
 def participants(data: Embeddings, outcome: Outcome | None = None) -> pd.DataFrame:
-    """Describe each corpus and group: speakers, sex, age, recordings, and files that were excluded."""
+    """Describe each corpus and group: speakers, sex, age, recordings and excluded files."""
     by_class = outcome is not None and outcome.column != "label" and bool(outcome.classes)
     column = outcome.column if outcome and by_class else "label"
     names = {} if by_class else {1: "patients", 0: "controls"}
@@ -142,12 +146,15 @@ def _recordings(data: Embeddings) -> str:
     corpora, meta = data.people.corpora, data.meta
     lost = data.skipped[data.skipped["corpus"].isin(corpora)]
     text = (
-        f"We analysed {count(len(data), 'recording')} ({listing(sorted(meta['task'].unique()))}) of "
-        f"{count(len(np.unique(data.groups)), 'speaker')} from {listing(corpora, 20)}."
+        f"We analysed {count(len(data), 'recording')} ({listing(sorted(meta['task'].unique()))}) "
+        f"of {count(len(np.unique(data.groups)), 'speaker')} from {listing(corpora, 20)}."
     )
     if len(lost):
         reasons = lost["reason"].str.partition(":")[0].value_counts()
-        text += f" Excluded were {count(len(lost), 'file')}: {listing(f'{n} {why}' for why, n in reasons.items())}."
+        text += (
+            f" Excluded were {count(len(lost), 'file')}: "
+            f"{listing(f'{n} {why}' for why, n in reasons.items())}."
+        )
     by_recipe: dict[ClipRecipe, list[str]] = {}
     for corpus in corpora:
         if corpus in data.recipes:
@@ -157,7 +164,10 @@ def _recordings(data: Embeddings) -> str:
 
 def _recipe(recipe: ClipRecipe, corpora: list[str]) -> str:
     source = "all speech, joined" if recipe.stitch else "the longest stretch of speech"
-    lengths = f"{recipe.vowel_duration:g} s for a sustained vowel and {recipe.other_duration:g} s otherwise"
+    lengths = (
+        f"{recipe.vowel_duration:g} s for a sustained vowel and {recipe.other_duration:g} s "
+        "otherwise"
+    )
     clip = (
         f"All speech was used, in windows of {lengths}."
         if recipe.whole
@@ -214,14 +224,27 @@ def _model(head: Any, data: Embeddings) -> str:
     descriptions = {
         "HeadClassifier": f"an L2-penalised logistic regression on {read}",
         "HeadRegressor": f"a ridge regression of {settings.get('outcome')} on {read}",
-        "PaperHeadClassifier": f"the head of Ganatra, 2026 (layer norm, dropout and a linear map, trained with Adam) on {read}",
-        "EstimatorHead": f"a scikit-learn classifier (Pedregosa et al., 2011) on {read}, standardised",
-        "AdversarialHeadClassifier": f"a small network with gradient reversal (Ibarra et al., 2023) on {read}",
+        "PaperHeadClassifier": (
+            "the head of Ganatra, 2026 (layer norm, dropout and a linear map, trained with Adam) "
+            f"on {read}"
+        ),
+        "EstimatorHead": (
+            f"a scikit-learn classifier (Pedregosa et al., 2011) on {read}, standardised"
+        ),
+        "AdversarialHeadClassifier": (
+            f"a small network with gradient reversal (Ibarra et al., 2023) on {read}"
+        ),
         "SpectrogramClassifier": "a network on log-mel segments of the audio (Ibarra et al., 2023)",
     }
-    text = f"One model was {descriptions.get(kind, f'a custom head on {read}')}, with vowels and other tasks apart."
+    text = (
+        f"One model was {descriptions.get(kind, f'a custom head on {read}')}, with vowels and "
+        "other tasks apart."
+    )
     if kind == "HeadClassifier" and head.centre and head.balance:
-        text += " Each corpus was centred between its classes; classes, and speakers within them, weighed alike."
+        text += (
+            " Each corpus was centred between its classes; classes, and speakers within them, "
+            "weighed alike."
+        )
     if columns := as_list(settings.get("adjust") or ()):
         how = (
             "by overlap weights (Li et al., 2018)"
@@ -230,7 +253,10 @@ def _model(head: Any, data: Embeddings) -> str:
         )
         text += f" It was adjusted for {joined(columns)}, {how}."
     if settings.get("robust"):
-        text += " It was penalised for scoring a recording differently from its copies with synthetic noise, rooms, filters and codecs."
+        text += (
+            " It was penalised for scoring a recording differently from its copies with "
+            "synthetic noise, rooms, filters and codecs."
+        )
     shown = (
         f"{k}={' '.join(repr(v).split())}" for k, v in settings.items() if k != "segment_folder"
     )

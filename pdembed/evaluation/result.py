@@ -32,8 +32,9 @@ if TYPE_CHECKING:
 
 USUAL_PREVALENCES = (0.01, 0.05, 0.2, 0.5)
 ABOUT_PAIRS = (
-    f"A matched pair is a patient and a control of one corpus and sex, at most {MAX_AGE_GAP} years "
-    "apart. Patients may still be a little older within the pairs, so age alone is scored on them too."
+    f"A matched pair is a patient and a control of one corpus and sex, at most {MAX_AGE_GAP} "
+    "years apart. Patients may still be a little older within the pairs, so age alone is scored "
+    "on them too."
 )
 
 
@@ -127,20 +128,24 @@ class Evaluation(ScoredClips):
         found = [
             findings.works(subject, auroc),
             Finding(
-                f"At a threshold of {number(self.scored.thresholds.mean())}, it {findings.rates(sensitivity, specificity)}.{self._at_prevalence()}"
+                f"At a threshold of {number(self.scored.thresholds.mean())}, it "
+                f"{findings.rates(sensitivity, specificity)}.{self._at_prevalence()}"
             ),
-            findings.beyond_age(estimate_of(self.matched, "age_auroc"), self.matched, gain),
+            findings.beyond_age(estimate_of(self.matched, "age_auroc"), dict(self.matched), gain),
         ]
         found += [self.added.finding] if self.added and gain is None else []
         for name in dict.fromkeys(["sex", *self.grouped_by][-2:]):
-            found.append(findings.who_is_missed(self.fairness(name), self._groupings[name]))
+            found.append(findings.who_is_missed(dict(self.fairness(name)), self._groupings[name]))
         if self.data.meta["task"].nunique() > 1:
             alike = self.bootstrap.estimate(self.scored, cells=same_task(self.data.meta))
             found.append(
                 Finding(
                     "No patient and control did the same task."
                     if np.isnan(alike)
-                    else f"These figures pool several tasks. Among clips of the same task, the AUROC is {alike}."
+                    else (
+                        "These figures pool several tasks. Among clips of the same task, the "
+                        f"AUROC is {alike}."
+                    )
                 )
             )
         return findings.summary(found, self.n_speakers)
@@ -169,7 +174,10 @@ class Evaluation(ScoredClips):
         if self.prevalence is None:
             return ""
         row = self.predictive_values().iloc[0]
-        return f" If {100 * row['prevalence']:g}% were patients, {row['ppv']:.0%} of positive calls would be right."
+        return (
+            f" If {100 * row['prevalence']:g}% were patients, {row['ppv']:.0%} of positive calls "
+            "would be right."
+        )
 
     def _probabilities(self, scored: Scored) -> Scored:
         """Squeeze another tool's open scale between 0 and 1, with its threshold at a half."""
@@ -234,7 +242,8 @@ class Evaluation(ScoredClips):
                     Table(
                         "Predictive values",
                         values,
-                        "PPV and NPV are the shares of positive and of negative calls that would be right.",
+                        "PPV and NPV are the shares of positive and of negative calls that would "
+                        "be right.",
                         "predictive_values",
                     ),
                 ],

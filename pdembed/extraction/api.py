@@ -57,8 +57,8 @@ def extract(
     corpus : str, optional
         The corpus's name, as for `read_corpus`.
     backbone : str or path, optional
-        A Wav2Vec2, HuBERT, WavLM or Whisper checkpoint: its name on huggingface.co, or its folder. By
-        default the cache's own or, for a new cache, ``facebook/wav2vec2-base-960h``.
+        A Wav2Vec2, HuBERT, WavLM or Whisper checkpoint: its name on huggingface.co, or its folder.
+        By default the cache's own or, for a new cache, ``facebook/wav2vec2-base-960h``.
     layers : "all", int or list of int
         The layers to store. The backbone stops after the highest.
     precision : {"auto", "float32"}

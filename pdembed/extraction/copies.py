@@ -58,7 +58,8 @@ def with_copies(
             "Degraded copies are embedded by the backbone, so they need its vectors."
         )
     engine = Engine(partial(checkpoint_of, data.backbone), **options)
-    stores, store_of, rows = [], np.zeros(len(data), np.intp), np.zeros(len(data), np.intp)
+    stores: list[CacheStore] = []
+    store_of, rows = np.zeros((2, len(data)), np.intp)
     for part in parts:
         contents = Contents.read(part.store.path)
         if len(_lacking(contents, part, conditions, layer_bits(layers))):
@@ -104,7 +105,7 @@ def _embed(
     require_audio(data, originals)
     numbers = lacking.groupby("row").indices
     requests = [
-        replace(request, row=int(n), condition=conditions[lacking["number"].iat[n]])
+        replace(request, row=int(n), condition=conditions[lacking["number"].iat[int(n)]])
         for request in originals
         for n in numbers[request.row]
     ]

@@ -32,6 +32,7 @@ def closing_count(data: Embeddings, n_embedded: int, n_capped: int) -> str:
     for what, rows in (doubtful(meta) | copies).items():
         if rows.any():
             lines.append(
-                f"{what.capitalize()} ({count(rows.sum(), 'file')}): {listing(meta['path'][rows], 2)}."
+                f"{what.capitalize()} ({count(rows.sum(), 'file')}): "
+                f"{listing(meta['path'][rows], 2)}."
             )
     return "\n".join(lines)

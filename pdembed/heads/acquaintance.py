@@ -105,7 +105,7 @@ class Acquaintance:
         if not isinstance(data, Embeddings):
             return np.zeros(len(data), bool)
         known = np.concatenate([self.hashes[role] for role in roles])
-        found = np.isin(identities(data), known).any(axis=0)
+        found = np.asarray(np.isin(identities(data), known).any(axis=0))
         heard = self.hashes["prints"]
         if "train" in roles and len(heard) and (prints := data.of_audio(PRINT)) is not None:
             found[near_copies(prints, heard)[:, 0]] = True

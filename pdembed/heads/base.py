@@ -61,7 +61,7 @@ class Head(ClassifierMixin, Model):
         return Outcome() if column == "label" else Outcome.of(data.meta, column)
 
     def decision_function(self, X: Any, *, route: str | None = None) -> np.ndarray:
-        """Return the log-odds of being a patient, shape ``(n,)``; or of several classes, ``(n, k)``."""
+        """Return the log-odds of being a patient, shape ``(n,)``, or of k classes, ``(n, k)``."""
         rows = self._routed(self._rows(X, "X"), route)
         if len(self.classes_) == 2:
             return self._decide(rows)
@@ -125,7 +125,8 @@ class Head(ClassifierMixin, Model):
             check_number("prevalence", prevalence, 0, 1)
             if adapt is None or len(self.classes_) > 2:
                 raise PdembedError(
-                    "prevalence= is the share of patients in adapt=, so it needs adapt= and two classes."
+                    "prevalence= is the share of patients in adapt=, so it needs adapt= and two "
+                    "classes."
                 )
         held_out = self._validation_rows(validation)
         self._meet(
@@ -156,7 +157,7 @@ class Head(ClassifierMixin, Model):
             self._place_threshold(adapt, prevalence)
 
     def _fit_pairs(self, train: Rows, adapt: Rows | None) -> None:
-        weights = {}
+        weights: dict[str, Any] = {}
         for first, second in combinations(range(len(self.classes_)), 2):
             own = train[np.isin(train.y, [first, second])]
             self._fit(replace(own, y=(own.y == second).astype(int)), None, adapt, None)

@@ -28,7 +28,8 @@ def design(meta: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
         if len(found) > MOST_CATEGORIES:
             raise PdembedError(
                 f"The column {name!r} has {len(found):,} different values ({listing(found, 3)}), "
-                f"past the limit of {MOST_CATEGORIES} for a category. Make it a number, or group it."
+                f"past the limit of {MOST_CATEGORIES} for a category. Make it a number, or group "
+                "it."
             )
         for code in range(len(found) == 2, len(found)):
             parts[f"{name}={found[code]}"] = np.where(codes < 0, np.nan, codes == code)

@@ -147,7 +147,7 @@ def _real_share(X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
 def centre_in_place(
     X: np.ndarray, shares: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Subtract the mean under ``shares``. Return it, and each column's variance under ``weights``."""
+    """Subtract the mean under ``shares``. Return it, and the variances under ``weights``."""
     centre = shares.astype(X.dtype) @ X
     X -= centre
     even, weights = (weights == weights[0]).all(), (weights / weights.sum()).astype(X.dtype)

@@ -184,7 +184,7 @@ class Model(BaseEstimator, ABC):
         return notes
 
     def seen(self, X: Any) -> np.ndarray:
-        """Mark the rows whose speaker, or a copy of whose recording, was learned or validated on."""
+        """Mark the rows whose speaker or recording was used for training or validation."""
         check_is_fitted(self)
         return self.met_.among(X, "train", "validation")
 

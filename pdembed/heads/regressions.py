@@ -156,7 +156,7 @@ def _regress(
     weights: np.ndarray,
     start: np.ndarray | None,
 ) -> tuple[np.ndarray, float]:
-    """Fit the rows. A copy's change enters as a row of label one half, which asks for no change of score."""
+    """Fit the rows. A copy's change is a row of label one half, which asks for an equal score."""
     if n := sum(map(len, changes)):
         blocks, y = [*blocks, *changes], np.append(y, np.full(n, 0.5))
         weights = np.append(weights, np.full(n, STEADINESS / n))

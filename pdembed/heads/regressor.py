@@ -118,11 +118,9 @@ class HeadRegressor(RegressorMixin, Weighing):
             block, shares = X[own], weights[own] / weights[own].sum()
             centre, variance = centre_in_place(block, shares, shares)
             X[own] = block
-            centres, means, variances = (
-                [*centres, centre],
-                [*means, shares @ y[own]],
-                [*variances, variance],
-            )
+            centres.append(centre)
+            means.append(shares @ y[own])
+            variances.append(variance)
             y[own] -= means[-1]
         scale = spread(np.average(variances, axis=0, weights=sizes))
         Z = X / scale

@@ -31,7 +31,8 @@ class Rows:
     positions : ndarray
         The rows' numbers in their source.
     y : ndarray
-        1 for a patient and 0 for a control, a class's index or a number; -1 where labels are not read.
+        1 for a patient and 0 for a control, a class's index or a number; -1 where labels are not
+        read.
     group : ndarray
         Each row's index in `ROUTES`, by its task. An array's rows are all "other".
     route : ndarray
@@ -109,7 +110,8 @@ class Rows:
         """Return a key that is equal for the same vectors, corpora, labels, weights and fill."""
         arrays = self.vectors.store_of, self.vectors.rows, self.speaker, self.y, self.weight
         content = b"".join(own.tobytes() for own in (*arrays, np.asarray(self.fill, float)))
-        return self.vectors.stores, hashlib.sha1(content, usedforsecurity=False).digest()
+        stores: Any = self.vectors.stores
+        return stores, hashlib.sha1(content, usedforsecurity=False).digest()
 
     def among(self, corpus: str, group: str) -> np.ndarray:
         """Mark the rows of one corpus and task group."""

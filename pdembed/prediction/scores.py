@@ -41,7 +41,8 @@ def score_table(
         known = (place >= 0) & result["speaker"].notna().to_numpy()
         by_visit[known] = pool[0][place[known]]
         notes[rows[head.seen(data)]] = "The model has seen this speaker, so the score flatters it. "
-        for (corpus, task), own in data.meta.groupby(["corpus", "task"]).indices.items():  # type: ignore[str-unpack]
+        for own in data.meta.groupby(["corpus", "task"]).indices.values():
+            corpus, task = data.meta[["corpus", "task"]].iloc[own[0]]
             notes[rows[own]] += " ".join(head.notes(data[own]))
             if len(classes) and not _is_placed(head, str(corpus), task == "vowel"):
                 reason[rows[own]] = _why_no_decision(head, str(corpus))
@@ -101,7 +102,10 @@ def _why_no_decision(head: Model, corpus: str) -> str:
     placed = sorted({name for name, _ in head.met_.placed} - {corpus})
     remedy = "fit the model with labelled speakers of this one, or with adapt= and prevalence="
     if placed:
-        remedy = f"name {listing(map(repr, placed))} with corpus= if these were recorded there; or else {remedy}"
+        remedy = (
+            f"name {listing(map(repr, placed))} with corpus= if these were recorded there; or "
+            f"else {remedy}"
+        )
     return (
         f"no decision, because a threshold does not carry over to another corpus or task: {remedy}"
     )

@@ -19,7 +19,7 @@ def in_any_script(plot: Callable[Options, "Axes"]) -> Callable[Options, "Axes"]:
         from matplotlib.text import Text
 
         ax = plot(*args, **kwargs)
-        for text in ax.findobj(lambda own: isinstance(own, Text) and not own.get_text().isascii()):
+        for text in (own for own in ax.findobj(Text) if not own.get_text().isascii()):
             own = _characters(findfont(text.get_fontproperties()))
             lacking = {
                 char for char in text.get_text() if ord(char) not in own and char.isprintable()

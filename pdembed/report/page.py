@@ -33,7 +33,8 @@ _MARK = b'<p class="caption">For research, never for diagnosis.'
 class Table:
     """A table on the page, without its index. See `text.readable` for how columns are shown.
 
-    With a ``name`` it is also written to ``tables/<name>.csv``, and ``for_paper`` to ``manuscript/``.
+    With a ``name`` it is also written to ``tables/<name>.csv``, and ``for_paper`` to
+    ``manuscript/``.
     """
 
     title: str
@@ -48,7 +49,7 @@ Item = str | Table | Figure
 
 @dataclass(frozen=True, eq=False)
 class Section:
-    """A question, then paragraphs (plain text), tables and figures. The ``details`` are folded away."""
+    """A question, then plain paragraphs, tables and figures. The ``details`` are folded away."""
 
     title: str
     items: Sequence[Item]

@@ -260,7 +260,7 @@ def plot_bland_altman(
 def plot_curve(
     table: pd.DataFrame, value: str, xlabel: str, *, falling: bool = False, ax: "Axes | None" = None
 ) -> "Axes":
-    """Draw a column against ``amount``, with its interval as a band and a line for each ``head``."""
+    """Draw a column against ``amount``: a line for each ``head``, with its interval as a band."""
     ax = styled(ax, "", xlabel, heading(value))
     if _draw_trend(ax, table.sort_values("amount"), "amount", "head", value, ("low", "high")):
         ax.set_xticks(np.unique(table["amount"]))

@@ -20,7 +20,8 @@ class Result(Readable):
     Attributes
     ----------
     findings : list of str
-        At most six plain sentences or short paragraphs, which claim no more than the intervals allow.
+        At most six plain sentences or short paragraphs, which claim no more than the intervals
+        allow.
     headline : DataFrame
         The main figure of each model and baseline, with its interval.
     notes : list of str
@@ -36,7 +37,7 @@ class Result(Readable):
         raise NotImplementedError
 
     def _forest(self) -> pd.DataFrame:
-        """Return the rows to plot: a label, perhaps a series, and then a value with its interval."""
+        """Return the rows to plot: a label, perhaps a series, and a value with its interval."""
         return self.headline
 
     def plot(self, *, ax: "Axes | None" = None) -> "Axes":

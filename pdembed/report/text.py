@@ -120,7 +120,8 @@ def with_footnotes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
 
     The reasons why rows were dropped follow without a number.
     """
-    text, marks = readable(table, only_results=True), {}
+    text = readable(table, only_results=True)
+    marks: dict[str, Any] = {}
     if "note" in text:
         text["note"] = [
             " ".join(
@@ -130,7 +131,7 @@ def with_footnotes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
             )
             for cell in text["note"]
         ]
-    dropped = table["note"][_blank_rows(table)].dropna() if "note" in table else []
+    dropped: Any = table["note"][_blank_rows(table)].dropna() if "note" in table else []
     reasons = dict.fromkeys(
         note for cell in dropped for note in cell.split(NOTE_BREAK) if note and note not in marks
     )

@@ -153,7 +153,10 @@ class AddedValue(Result):
                 f"There are too few speakers to tell what the voice adds to {names}."
             )
         alone, _, both = map(number, self.headline[metric])
-        text = f"Adding the voice to {names} takes the {heading(metric)} from {alone} to {both}, a gain of {self.gain}."
+        text = (
+            f"Adding the voice to {names} takes the {heading(metric)} from {alone} to {both}, a "
+            f"gain of {self.gain}."
+        )
         if self.gain.low > 0:
             return findings.Finding(f"The voice tells more than {names}. {text}")
         if self.gain.high < findings.LEAST_EFFECT["auroc"] / 2:

@@ -54,7 +54,8 @@ def matched_cohort(
     on : str or list of str
         Categories must be equal, and numbers close. A speaker with a gap in one is left out.
     within : mapping, optional
-        How far apart a number may be. By default 3 for ``age``, and otherwise 0.2 standard deviations.
+        How far apart a number may be. By default 3 for ``age``, and otherwise 0.2 standard
+        deviations.
 
     Returns
     -------
@@ -81,7 +82,7 @@ def matched_cohort(
         check_number(f"within[{name!r}]", given, 0)
         tolerances[name] = given
     reach = np.array([np.nan_to_num(tolerances[name]) + 1e-9 for name in numbers])
-    pairs = []
+    pairs: list[tuple[int, int]] = []
     for _, cell in people.dropna().groupby(
         [name for name in rules if name not in (*numbers, "label")]
     ):
@@ -90,9 +91,11 @@ def matched_cohort(
         pairs += zip(patients.index[found[0]], controls.index[found[1]], strict=True)
     if not pairs:
         raise PdembedError(
-            f"No patient and control of one corpus match in {listing(on)}. Widen within=, or match on less."
+            f"No patient and control of one corpus match in {listing(on)}. Widen within=, or "
+            "match on less."
         )
-    pair_of = pd.Series(np.repeat(np.arange(len(pairs)), 2), np.array(pairs, np.uint64).ravel())
+    members = np.array(pairs, np.uint64).ravel()
+    pair_of = pd.Series(range(len(members)), pd.Index(members)) // 2
     kept = data[np.isin(data.groups, pair_of.index)]
     columns, after = design(people, on), people.index.isin(pair_of.index)
     spread = np.sqrt(columns.groupby(people["label"]).var().mean())
@@ -113,7 +116,10 @@ def matched_cohort(
         )
     balance = pd.concat(tables).sort_index(kind="stable").reset_index(drop=True)
     n_patients = (people["label"] == 1).sum()
-    sentence = f"{count(len(pairs), 'pair')} match in {joined(on)}, of {count(n_patients, 'patient')} and {count(len(people) - n_patients, 'control')}."
+    sentence = (
+        f"{count(len(pairs), 'pair')} match in {joined(on)}, of {count(n_patients, 'patient')} "
+        f"and {count(len(people) - n_patients, 'control')}."
+    )
     return Cohort(
         kept.assign(pair=pair_of[kept.groups].to_numpy()),
         balance[["column", "matching", "patients", "controls", "smd"]],

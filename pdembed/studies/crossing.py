@@ -76,15 +76,16 @@ class Crossing(Runner):
             return
         if self.outcome.column == "label":
             raise PdembedError(
-                "Scoring out of fold needs at least two patients and two controls, but the data has "
-                f"{count(sizes[1], 'patient')} and {count(sizes[0], 'control')}."
+                "Scoring out of fold needs at least two patients and two controls, but the data "
+                f"has {count(sizes[1], 'patient')} and {count(sizes[0], 'control')}."
             )
         rare = [
             repr(name) for name, size in zip(self.outcome.classes, sizes, strict=True) if size < 2
         ]
         raise PdembedError(
             f"Scoring out of fold needs at least two speakers of each {self.outcome.column}, but "
-            f"{joined(rare)} have one. Leave them out with data.exclude({self.outcome.column}=[...])."
+            f"{joined(rare)} have one. Leave them out with "
+            f"data.exclude({self.outcome.column}=[...])."
         )
 
 

@@ -69,7 +69,8 @@ def explain(result: ScoredClips, measures: Any, *, n_jobs: int | None = None) ->
     associations = _associations(score, X, n_removed).assign(measure=table.columns)
     if associations["p_value"].isna().all():
         raise PdembedError(
-            f"No measure varies among {_FEWEST_SPEAKERS} or more speakers of one class, so nothing can be explained."
+            f"No measure varies among {_FEWEST_SPEAKERS} or more speakers of one class, so "
+            "nothing can be explained."
         )
     named = _named(score, X, n_removed)
     associations["named"] = associations.index.isin(named)
@@ -138,7 +139,9 @@ class Explanation(Result):
         """What the score follows, how much of it that explains, and what the model adds."""
         rows = self.table.set_index("measure").loc[self.named]
         links = [
-            f"{'more' if row['correlation'] > 0 else 'less'} {MEASURES.get(str(name), shortened(name, 40))} (r = {estimate_of(row, 'correlation')})"
+            f"{'more' if row['correlation'] > 0 else 'less'} "
+            f"{MEASURES.get(str(name), shortened(name, 40))} (r = "
+            f"{estimate_of(row, 'correlation')})"
             for name, row in rows.iterrows()
         ]
         tested = count(self.table["p_value"].count(), "measure")
@@ -155,20 +158,25 @@ class Explanation(Result):
             "adds nothing to them",
             "is not shown to add to them",
         )
-        share = self.explained
+        share, alone = self.explained, self._added.headline.iloc[:, 1].to_numpy(float)[0]
         return [
             f"Among speakers of one class, age and sex, {first}.",
-            f"Together the {tested} explain {share:.0%} ({share.low:.0%} to {share.high:.0%}) of how the score varies among such speakers.",
-            f"The model {adds}: it changes their {metric} of {self._added.headline.iloc[0, 1]:.2f} by {self.gain}.",
+            f"Together the {tested} explain {share:.0%} ({share.low:.0%} to {share.high:.0%}) of "
+            "how the score varies among such speakers.",
+            f"The model {adds}: it changes their {metric} of {alone:.2f} by {self.gain}.",
         ]
 
     def _report(self) -> Report:
-        caption = "A named measure still matters when the stronger ones are held fixed. A correlation does not show that the model uses it."
+        caption = (
+            "A named measure still matters when the stronger ones are held fixed. A correlation "
+            "does not show that the model uses it."
+        )
         statistics = (
             "Scores and acoustic measures were ranked, and corpus, task, class, age and sex were "
-            "regressed out of both. Their correlations over speakers had intervals on Fisher's scale, "
-            "and p values that were adjusted by Holm's method. The variance that they explained "
-            f"together came from a cross-validated ridge regression. {self._added.method}"
+            "regressed out of both. Their correlations over speakers had intervals on Fisher's "
+            "scale, and p values that were adjusted by Holm's method. The variance that they "
+            "explained together came from a cross-validated ridge regression. "
+            f"{self._added.method}"
         )
         table = Table("Each measure", self.table, caption, "measures", for_paper=True)
         return Report(
@@ -183,11 +191,13 @@ def _aligned(data: Embeddings, measures: Any) -> pd.DataFrame:
         measures = data.with_features(measures)
     if not isinstance(measures, Embeddings) or measures.shape[1] > MOST_MEASURES:
         raise PdembedError(
-            f"measures must be pdembed.acoustic_features(data), or a table of up to {MOST_MEASURES} named columns."
+            "measures must be pdembed.acoustic_features(data), or a table of up to "
+            f"{MOST_MEASURES} named columns."
         )
     if (absent := (rows := paired_rows(data, measures)) < 0).any():
         raise PdembedError(
-            f"The measures lack {count(absent.sum(), 'clip')} of the result. Measure the data that was scored."
+            f"The measures lack {count(absent.sum(), 'clip')} of the result. Measure the data "
+            "that was scored."
         )
     names = measures.feature_names or [f"feature {n}" for n in range(measures.shape[1])]
     return pd.DataFrame(measures.features(0)[rows], columns=list(names), dtype=float)
@@ -248,7 +258,7 @@ def _named(score: np.ndarray, X: np.ndarray, n_removed: int) -> list[int]:
         table = table[eligible[table.index] & (table["adjusted_p_value"] <= _RISK)]
         if table.empty:
             break
-        best = int(table["p_value"].idxmin())
+        best = table.index[int(table["p_value"].argmin())]
         if named and table["correlation"][best] ** 2 * (score @ score) < _LEAST_OWN_SHARE * total:
             break
         named.append(best)

@@ -55,7 +55,8 @@ def permutation_test(
     blocks = crossing.data.people.corpus * n_splits + np.argmax(
         [fold.test for fold in folds], axis=0
     )
-    rng, values = np.random.default_rng(random_state), []
+    rng = np.random.default_rng(random_state)
+    values: list[float] = []
     with progress_bar(progress, total=n_permutations + 1, desc="Shuffling") as bar:
         while (left := n_permutations + 1 - len(values)) > 0:
             ys = [crossing.shuffled(blocks, rng) for _ in range(min(left, _SHUFFLES_AT_ONCE))]
@@ -113,8 +114,9 @@ class PermutationTest(Result):
     def _report(self) -> Report:
         crossing = self._crossing
         design = (
-            f"Speakers were dealt once into {crossing.n_splits} folds. Their outcomes were shuffled "
-            f"{count(len(self.null), 'time')} within each corpus and fold, and all models fitted again."
+            f"Speakers were dealt once into {crossing.n_splits} folds. Their outcomes were "
+            f"shuffled {count(len(self.null), 'time')} within each corpus and fold, and all "
+            "models fitted again."
         )
         table = Table(
             "True and shuffled labels", self.headline, "The bracket holds 95% of the shuffles."

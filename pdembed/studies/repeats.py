@@ -43,7 +43,8 @@ def reliability(result: ScoredClips, between: str = "visit") -> "Reliability":
     Returns
     -------
     Reliability
-        With ``.icc``, ``.smallest_detectable_change``, ``.decisions_differ`` and ``.plot_bland_altman()``.
+        With ``.icc``, ``.smallest_detectable_change``, ``.decisions_differ`` and
+        ``.plot_bland_altman()``.
 
     Raises
     ------
@@ -72,8 +73,9 @@ def reliability(result: ScoredClips, between: str = "visit") -> "Reliability":
     sizes = speaker.groupby(speaker).transform("size").to_numpy()
     if (n_speakers := speaker[sizes > 1].nunique()) < _FEWEST_SPEAKERS:
         raise PdembedError(
-            f"Reliability needs {_FEWEST_SPEAKERS} speakers with two different values of {between!r}, but "
-            f"there are {n_speakers}. Name the column that tells their recordings apart, or pass between='clip'."
+            f"Reliability needs {_FEWEST_SPEAKERS} speakers with two different values of "
+            f"{between!r}, but there are {n_speakers}. Name the column that tells their "
+            "recordings apart, or pass between='clip'."
         )
     n_occasions = sizes[sizes > 1].min()
     kept = (sizes > 1) & (speaker.groupby(speaker).cumcount() < n_occasions).to_numpy()
@@ -96,7 +98,8 @@ def reliability(result: ScoredClips, between: str = "visit") -> "Reliability":
     ]
     if sizes.max() > n_occasions:
         notes.append(
-            f"Some speakers have more than {n_occasions} occasions. Their first {n_occasions} were used."
+            f"Some speakers have more than {n_occasions} occasions. Their first {n_occasions} "
+            "were used."
         )
     return Reliability(between, notes, repeats, result)
 
@@ -130,7 +133,10 @@ class Reliability(Result):
 
     @property
     def title(self) -> str:
-        return f"Reliability of {count(len(self._repeats), 'speaker')}, {self.between} by {self.between}"
+        return (
+            f"Reliability of {count(len(self._repeats), 'speaker')}, {self.between} by "
+            f"{self.between}"
+        )
 
     @cached_property
     def _anyone(self) -> Scored:
@@ -183,14 +189,22 @@ class Reliability(Result):
             next((word for least, word in _GRADES.items() if end >= least), "")
             for end in (icc.low, icc.high)
         ]
-        text = f"From one {self.between} to another, a speaker's score repeats with an ICC of {icc}: {' to '.join(dict.fromkeys(grades))}."
+        text = (
+            f"From one {self.between} to another, a speaker's score repeats with an ICC of {icc}: "
+            f"{' to '.join(dict.fromkeys(grades))}."
+        )
         found = [
             text if np.isnan(within) else f"{text} Among speakers of one class it is {within}.",
-            f"One speaker's score must change by {self.smallest_detectable_change}, in {self._unit}, to be more than noise.",
+            f"One speaker's score must change by {self.smallest_detectable_change}, in "
+            f"{self._unit}, to be more than noise.",
             ""
             if np.isnan(differ)
-            else f"Two occasions get different decisions {differ:.0%} of the time ({differ.low:.0%} to {differ.high:.0%}).",
-            f"The second occasion is {number(np.diff(self._repeats.scores[:2], axis=0).mean())} above the first on average. Any real change between them counts as noise here.",
+            else (
+                f"Two occasions get different decisions {differ:.0%} of the time "
+                f"({differ.low:.0%} to {differ.high:.0%})."
+            ),
+            f"The second occasion is {number(np.diff(self._repeats.scores[:2], axis=0).mean())} "
+            "above the first on average. Any real change between them counts as noise here.",
         ]
         return findings.summary(map(findings.Finding, found), len(self._repeats))
 
@@ -205,9 +219,10 @@ class Reliability(Result):
         } | self.smallest_detectable_change.columns("agreement")
         table = pd.DataFrame([*self.headline.to_dict("records"), change])
         statistics = (
-            f"Reliability over {len(self._repeats.scores)} occasions (by {self.between}) was the two-way intraclass correlation "
-            "for the absolute agreement of single scores (McGraw and Wong, 1996). The smallest "
-            "detectable change was 1.96 times the root of twice the variance within a speaker."
+            f"Reliability over {len(self._repeats.scores)} occasions (by {self.between}) was the "
+            "two-way intraclass correlation for the absolute agreement of single scores (McGraw "
+            "and Wong, 1996). The smallest detectable change was 1.96 times the root of twice "
+            "the variance within a speaker."
         )
         figure = Figure(
             "bland_altman",

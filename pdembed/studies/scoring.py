@@ -94,7 +94,8 @@ def evaluate(
         head, usual = None, 0 if linear else 0.5
         if linear and kind.kind == "two" and threshold is None:
             notes.append(
-                "The scores are not probabilities, so the threshold is 0. Set another with threshold=."
+                "The scores are not probabilities, so the threshold is 0. Set another with "
+                "threshold=."
             )
     if threshold is not None:
         check_number("threshold", threshold, -np.inf) if linear else check_share(
@@ -178,8 +179,8 @@ def cross_evaluate(
         for note in crossing.notes(fit, fold.test)
     ]
     notes.append(
-        f"Each speaker was scored out of fold, in {n_splits} speaker-disjoint folds that were dealt "
-        f"{count(len(scored.runs), 'time')}."
+        f"Each speaker was scored out of fold, in {n_splits} speaker-disjoint folds that were "
+        f"dealt {count(len(scored.runs), 'time')}."
     )
     return _result(
         data,
@@ -251,7 +252,10 @@ def _require_strangers(head: Model, data: Embeddings) -> list[str]:
         )
     head.met_.refuse_namesakes(data)
     heard = speaker_names(data.meta[head.adapted_on(data)])
-    note = f"The model was adapted on the unlabelled audio of {count(len(heard), 'speaker')} scored here."
+    note = (
+        f"The model was adapted on the unlabelled audio of {count(len(heard), 'speaker')} scored "
+        "here."
+    )
     return [note] if heard else []
 
 
@@ -279,6 +283,7 @@ def _plain_scores(given: Any, data: Embeddings, column: str) -> tuple[Outcome, n
         )
     if len(rows := np.flatnonzero(~np.isfinite(scores.reshape(len(data), -1)).all(axis=1))):
         raise PdembedError(
-            f"The scores of rows {listing(rows)} are missing or infinite. Drop those clips from both."
+            f"The scores of rows {listing(rows)} are missing or infinite. Drop those clips from "
+            "both."
         )
     return outcome, scores

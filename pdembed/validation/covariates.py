@@ -49,7 +49,7 @@ class Covariates:
         meta, outcome = runner.data.meta, runner.outcome
         if len(np.unique(runner.data.people.corpus[rows])) > 1:
             columns = columns.assign(corpus=meta["corpus"])
-        table = design(columns[rows], list(columns))
+        table = design(columns[rows], list(columns.columns))
         numbers = table.loc[:, table.nunique() > 2]
         units = numbers.std().mask(numbers.columns == "age", 10)
         table[numbers.columns] = (numbers - numbers.median()) / units

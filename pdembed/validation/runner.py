@@ -30,7 +30,7 @@ Job = tuple[Plan, np.ndarray | None]
 
 
 class Runner:
-    """Fits copies of one head on parts of one data set, and never scores a speaker whom a fit has met.
+    """Fits copies of one head on parts of one data set, and scores only speakers new to a fit.
 
     Attributes
     ----------
@@ -83,7 +83,7 @@ class Runner:
 
     def n_speakers_in(self, rows: np.ndarray) -> int:
         """Count the speakers of the marked rows."""
-        return np.count_nonzero(np.bincount(self._speaker[rows]))
+        return int(np.count_nonzero(np.bincount(self._speaker[rows])))
 
     def has_both_classes(self, rows: np.ndarray) -> bool:
         """Say whether the marked rows hold every class."""
@@ -224,7 +224,8 @@ class Runner:
 
     def _work(self, jobs: Sequence[Job]) -> Iterator[tuple[int, Any]]:
         n_workers = joblib.effective_n_jobs(self._n_jobs) if len(jobs) > 1 else 1
-        # Neighbours share their sources and audio, so a worker takes a run of them, unless each is to be kept.
+        # Neighbours share their sources and audio, so a worker takes a run of them, unless each is
+        # to be kept.
         size = 1 if self._checkpoints or n_workers == 1 else -(-len(jobs) // n_workers)
         numbered = [(number, *job) for number, job in enumerate(jobs)]
         numbered.sort(key=lambda job: packed(job[1].adapt) or b"")

@@ -13,7 +13,7 @@ ALONE = {"n_jobs": 1, "progress": False}
 
 
 def cycles(rng, pitch=125, jitter=0.0, shimmer=0.0, hnr=60, seconds=1.0):
-    """Return a synthetic vowel, and the local jitter and shimmer that it really has, in per cent."""
+    """Return a synthetic vowel, and its true local jitter and shimmer in per cent."""
     n = round(seconds * pitch)
     periods, sizes = (1 + jitter * rng.normal(size=n)) / pitch, 1 + shimmer * rng.normal(size=n)
     since = np.arange(round(0.95 * seconds * 16_000))[:, None] / 16_000 - np.cumsum(periods)

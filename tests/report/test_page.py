@@ -56,7 +56,7 @@ def test_a_report_replaces_an_earlier_one_and_nothing_else(tmp_path, name):
     theirs.write_text("months of work")
     with pytest.raises(PdembedError, match="so it was kept"):
         write(tmp_path / "out")
-    assert [own for own in (tmp_path / "out").rglob("*.*")] == [theirs]
+    assert list((tmp_path / "out").rglob("*.*")) == [theirs]
     assert theirs.read_text() == "months of work"
 
 

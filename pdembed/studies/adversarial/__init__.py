@@ -1,1 +1,1 @@
-"""The adversarial study: `plans` say what to fit, `tables` measure it, `result` and `page` tell it."""
+"""The adversarial study: `plans` say what to fit, `tables` measure it, and `page` tells it."""

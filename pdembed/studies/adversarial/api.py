@@ -122,11 +122,12 @@ def adversarial_study(
     }
     notes.append("Intervals cover the sampling of speakers, not the luck of the model's seed.")
     design = (
-        f"Following Ibarra et al., 2023, the speakers of each task ({joined(list(masks))}) were dealt once "
-        f"into {n_splits} folds, stratified by corpus and class (seed {random_state}). Each fold was scored by a model "
-        "trained within its corpus, by one trained on all corpora, and by that model with an "
-        "adversary. Then each corpus was left out of training. Metrics were computed within each "
-        "corpus over all folds, and averaged over corpora."
+        f"Following Ibarra et al., 2023, the speakers of each task ({joined(list(masks))}) were "
+        f"dealt once into {n_splits} folds, stratified by corpus and class (seed {random_state}). "
+        "Each fold was scored by a model trained within its corpus, by one trained on all "
+        "corpora, and by that model with an adversary. Then each corpus was left out of "
+        "training. Metrics were computed within each corpus over all folds, and averaged over "
+        "corpora."
     )
     last = max(runs, key=lambda run: run.training == "adversarial")
     methods = manuscript.methods(

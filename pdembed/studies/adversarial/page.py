@@ -23,7 +23,7 @@ def runs(table: pd.DataFrame) -> list[dict[str, Any]]:
     return [{"task": task, "pretrained": pretrained} for task, pretrained in pairs]
 
 
-def run_title(run: Mapping[str, Any]) -> str:
+def run_title(run: Mapping[Any, Any]) -> str:
     """Name one of `runs`."""
     return f"Task {run['task']}{', pretrained' if run['pretrained'] else ''}"
 

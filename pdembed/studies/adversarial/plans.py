@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pdembed.embeddings.speakers import speaker_names
-from pdembed.errors import PdembedError, listing
+from pdembed.errors import listing
 from pdembed.report.text import count
 from pdembed.validation import Fit, Fold, Plan, Runner, Trial
 
@@ -34,12 +33,6 @@ def plan(
 ) -> tuple[list[Run], list[str]]:
     """List a task's runs, with a note for each experiment that its data cannot support."""
     people, n_speakers, notes = runner.data.people, runner.n_speakers_in(rows), []
-    labels = runner.data.meta["label"][rows].groupby(people.visit[rows]).transform("nunique")
-    if (labels > 1).any():
-        raise PdembedError(
-            f"{listing(speaker_names(runner.data.meta[rows][labels > 1]))}: clips of one visit have "
-            "different labels. Correct them, or tell the visits apart in a visit column."
-        )
     corpora = {name: own for name in people.corpora if (own := rows & people.in_corpus(name)).any()}
     nobody = np.zeros_like(rows)
     if n_speakers < n_splits:

@@ -73,7 +73,7 @@ class AdversarialStudy(Result):
         corpora = self.tables["corpora"].drop_duplicates("corpus")
         return findings.summary(
             [*found, *map(Finding, self._limits())],
-            corpora[["patients", "controls"]].sum(axis=None),
+            corpora[["patients", "controls"]].to_numpy().sum(),
         )
 
     @property
@@ -175,8 +175,8 @@ def _effect(row: pd.Series, *, brief: bool) -> Finding:
             f"On {where.removesuffix(' of known corpora')}, the adversary {effect}: {difference}."
         )
     text = (
-        f"On {where}, the adversary {effect}: mean AUROC {number(row['adversarial_auroc'])} against "
-        f"its plain twin's {number(row['pooled_auroc'])}, a difference of {difference}."
+        f"On {where}, the adversary {effect}: mean AUROC {number(row['adversarial_auroc'])} "
+        f"against its plain twin's {number(row['pooled_auroc'])}, a difference of {difference}."
     )
     settled = findings.is_clear(difference) or difference.high < findings.LEAST_EFFECT["auroc"]
     return (
@@ -191,10 +191,17 @@ def _hiding(probe: pd.DataFrame, *, brief: bool) -> Finding:
         return Finding()
     plain, adversarial = (rows_with(probe, training=twin).iloc[0] for twin in TWINS)
     change = estimate_of(adversarial, "change")
-    text = f"A fresh probe finds the corpus {findings.verdict(change, 0, 'more', 'less', 'about as')} easily"
+    text = (
+        "A fresh probe finds the corpus "
+        f"{findings.verdict(change, 0, 'more', 'less', 'about as')} easily"
+    )
     return Finding(
         f"{text}."
         if brief
-        else f"{text} after adversarial training: balanced accuracy {number(adversarial['balanced_accuracy'])} against "
-        f"{number(plain['balanced_accuracy'])}, a change of {change}, where guessing gives {number(plain['chance'])}."
+        else (
+            f"{text} after adversarial training: balanced accuracy "
+            f"{number(adversarial['balanced_accuracy'])} against "
+            f"{number(plain['balanced_accuracy'])}, a change of {change}, where guessing gives "
+            f"{number(plain['chance'])}."
+        )
     )

@@ -181,7 +181,8 @@ def _probe(folds: list[Points]) -> tuple[Scored, metrics.Metric, float]:
     """Fit a fresh linear model to name the corpus, and score it on each fold's held-out speakers.
 
     Classes are weighted equally within each corpus, so that the disease does not give it away.
-    Returns whether each guess is right, the metric of their balanced accuracy, and its chance value.
+    Returns whether each guess is right, the metric of their balanced accuracy, and its chance
+    value.
     """
     from sklearn.linear_model import LogisticRegression
 

@@ -51,12 +51,16 @@ def _shortcuts(table: pd.DataFrame) -> list[str]:
         first = f"{rows[0]['check']} (AUROC {number(rows[0]['auroc'])}: {rows[0]['detail']})"
         checks = joined([first, *(f"{row['check']} ({number(row['auroc'])})" for row in rows[1:])])
         found.append(
-            f"In {corpus}, a model can score without hearing the disease. The label follows from {checks}."
+            f"In {corpus!s}, a model can score without hearing the disease. The label follows "
+            f"from {checks}."
         )
     if others := list(flagged)[_MOST_CORPORA_TOLD:]:
         found[-1] += f" There are shortcuts in {listing(others, 4)} too."
     if len(clean := made[~made["corpus"].isin(flagged)]):
-        text = f"In {listing(clean['corpus'].unique(), 4)}, no shortcut was found, though a weak one could be missed."
+        text = (
+            f"In {listing(clean['corpus'].unique(), 4)}, no shortcut was found, though a weak one "
+            "could be missed."
+        )
         found = (
             [*found, text]
             if len(found) < _MOST_CORPORA_TOLD

@@ -95,8 +95,9 @@ class Audit(Result):
         flagged = pick(self.table[self.table["flagged"]], ["corpus", "check", "detail"])
         first = f"At most {_MOST_ROWS_SHOWN} rows are shown; the CSV file has all."
         statistics = (
-            f"{SHORTCUT_CAPTION} There were {self.settings['n_permutations']:,} shuffles (Westfall and Young, "
-            "1993). Spectra and embeddings were tested by ridge regression in five folds."
+            f"{SHORTCUT_CAPTION} There were {self.settings['n_permutations']:,} shuffles "
+            "(Westfall and Young, 1993). Spectra and embeddings were tested by ridge regression "
+            "in five folds."
         )
         sections = [
             Section(
@@ -127,8 +128,8 @@ def audit(data: Embeddings, *, n_permutations: int = 999, random_state: int | No
     Within each corpus, it tests how well the label follows from age, sex, sample rate, duration,
     level, the spectrum of the pauses and the mix of tasks, each alone; and, by permuting labels
     between speakers, whether it follows from the embedding at all. It also tests how well the
-    corpus follows from the embedding, and looks for copies of a recording, for the same people in two
-    corpora, for files without a voice, and for files that were skipped more in one class.
+    corpus follows from the embedding, and looks for copies of a recording, for the same people in
+    two corpora, for files without a voice, and for files that were skipped more in one class.
 
     Parameters
     ----------

@@ -127,9 +127,10 @@ def robustness_study(
     tables = study_tables(crossings, copies, groups, bootstrap)
     tables["participants"] = manuscript.participants(data, clean.outcome)
     design = (
-        f"{manuscript.about_folds(n_splits, clean.folds_of_all[-1].repeat + 1, random_state)} The same "
-        f"models scored each held-out recording as it was and in these conditions: {joined(list(named))}. "
-        "Each was applied at 16 kHz, before levelling and cutting, and seeded by the recording."
+        f"{manuscript.about_folds(n_splits, clean.folds_of_all[-1].repeat + 1, random_state)} The "
+        "same models scored each held-out recording as it was and in these conditions: "
+        f"{joined(list(named))}. Each was applied at 16 kHz, before levelling and cutting, and "
+        "seeded by the recording."
     )
     models = [own.first_model() for own in crossings.values()]
     methods = manuscript.methods(data, models, design, manuscript.about_intervals(bootstrap))
@@ -141,7 +142,8 @@ def robustness_study(
     notes = list(clean.left_out)
     if ROBUST in heads:
         notes.append(
-            "The robust head has learned from generated noise, rooms and codecs. Test it with your own recorded sounds too."
+            "The robust head has learned from generated noise, rooms and codecs. Test it with "
+            "your own recorded sounds too."
         )
     return RobustnessStudy(tables, notes, settings, methods, by, clean.n_speakers_in(clean.known))
 

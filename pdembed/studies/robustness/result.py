@@ -36,9 +36,10 @@ class RobustnessStudy(Result):
     ----------
     tables : dict of DataFrame
         ``conditions`` has a row for each ``head`` and ``condition``, the first being ``"clean"``:
-        its ``unusable`` files; the AUROC, sensitivity, specificity and balanced accuracy; and, paired
-        with the clean clips, ``auroc_change``, ``accuracy_change``, the ``shift`` of the log-odds and
-        the share of ``decisions_changed``. ``groups`` has the same by sex, and ``predictions`` each score.
+        its ``unusable`` files; the AUROC, sensitivity, specificity and balanced accuracy; and,
+        paired with the clean clips, ``auroc_change``, ``accuracy_change``, the ``shift`` of the
+        log-odds and the share of ``decisions_changed``. ``groups`` has the same by sex, and
+        ``predictions`` each score.
     settings : dict
     """
 
@@ -98,10 +99,11 @@ class RobustnessStudy(Result):
             else "No tested condition changes"
         )
         return Finding(
-            f"{opening} {BREAKING:.0%} or more of its decisions. The worst, {shortened(worst['condition'], 40)}, changes "
-            f"{worst[CHANGED]:.0%} and shifts scores towards {'patient' if worst['shift'] > 0 else 'control'}: balanced accuracy goes from "
-            f"{number(clean['balanced_accuracy'])} to {number(worst['balanced_accuracy'])}, and the "
-            f"AUROC from {number(clean['auroc'])} to {number(worst['auroc'])}."
+            f"{opening} {BREAKING:.0%} or more of its decisions. The worst, "
+            f"{shortened(worst['condition'], 40)}, changes {worst[CHANGED]:.0%} and shifts scores "
+            f"towards {'patient' if worst['shift'] > 0 else 'control'}: balanced accuracy goes "
+            f"from {number(clean['balanced_accuracy'])} to {number(worst['balanced_accuracy'])}, "
+            f"and the AUROC from {number(clean['auroc'])} to {number(worst['auroc'])}."
         )
 
     def _robust(self, clean: pd.DataFrame) -> Finding:
@@ -110,9 +112,10 @@ class RobustnessStudy(Result):
             return Finding()
         worst = robust.sort_values(CHANGED).iloc[-1]
         return Finding(
-            f"The robust head changes {robust[CHANGED].mean():.0%} of its decisions on average, against the plain "
-            f"head's {plain[CHANGED].mean():.0%}, and at worst {worst[CHANGED]:.0%} ({shortened(worst['condition'], 40)}). "
-            f"Its AUROC on clean audio is {number(clean['auroc'][ROBUST])}."
+            f"The robust head changes {robust[CHANGED].mean():.0%} of its decisions on average, "
+            f"against the plain head's {plain[CHANGED].mean():.0%}, and at worst "
+            f"{worst[CHANGED]:.0%} ({shortened(worst['condition'], 40)}). Its AUROC on clean "
+            f"audio is {number(clean['auroc'][ROBUST])}."
         )
 
     def _groups(self) -> Finding:
@@ -132,18 +135,22 @@ class RobustnessStudy(Result):
         }
         most, least = changed.sort_values().index[[-1, 0]]
         return Finding(
-            f"On average {changed[most]:.0%} of decisions change for {words[most]}, and {changed[least]:.0%} for {words[least]}."
+            f"On average {changed[most]:.0%} of decisions change for {words[most]}, and "
+            f"{changed[least]:.0%} for {words[least]}."
         )
 
     def _unusable(self) -> Finding:
         worst = rows_with(self.tables["conditions"], head=PLAIN).sort_values("unusable").iloc[-1]
-        text = f"Up to {count(worst['unusable'], 'file')} gave no clip at all ({shortened(worst['condition'], 40)}), and were not scored."
+        text = (
+            f"Up to {count(worst['unusable'], 'file')} gave no clip at all "
+            f"({shortened(worst['condition'], 40)}), and were not scored."
+        )
         return Finding(text if worst["unusable"] else "")
 
     def plot_curve(
         self, family: str = "noise", metric: str = CHANGED, *, ax: "Axes | None" = None
     ) -> "Axes":
-        """Draw a column of the conditions against the SNR (``"noise"``) or the reverberation time (``"room"``)."""
+        """Draw a metric against the SNR (``"noise"``) or the reverberation time (``"room"``)."""
         table = self.tables["conditions"]
         check_choice("family", family, _AXES)
         check_choice("metric", metric, [str(name) for name in table if f"{name}_low" in table])
@@ -167,9 +174,10 @@ class RobustnessStudy(Result):
             for metric in (CHANGED, "balanced_accuracy")
         ]
         about = (
-            "The plain head learned from clean recordings, and the robust one also from degraded copies "
-            "of them. Balanced accuracy is the mean of sensitivity and specificity. The AUROC "
-            "ignores a shift of all scores, so it can stay high while the threshold stops working."
+            "The plain head learned from clean recordings, and the robust one also from degraded "
+            "copies of them. Balanced accuracy is the mean of sensitivity and specificity. The "
+            "AUROC ignores a shift of all scores, so it can stay high while the threshold stops "
+            "working."
         )
         main = pick(table, ["condition", "head", CHANGED, "sensitivity", "specificity", "auroc"])
         more = pick(
@@ -188,12 +196,10 @@ class RobustnessStudy(Result):
             self.tables["groups"],
             ["condition", "head", "group", CHANGED, "sensitivity", "specificity", "auroc", "shift"],
         )
-        order = partial(
-            pd.DataFrame.sort_values,
-            by="condition",
-            key=lambda names: pd.Series(pd.factorize(names)[0]),
-            kind="stable",
-        )
+
+        def order(rows: pd.DataFrame) -> pd.DataFrame:
+            return rows.iloc[pd.factorize(rows["condition"])[0].argsort(kind="stable")]
+
         sections = [
             Section(
                 "What does each condition do?",

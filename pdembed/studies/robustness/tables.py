@@ -42,7 +42,8 @@ def study_tables(
     """Compare each condition with the clean scores of the same clips."""
     overall, by_group, predictions = [], [], []
     for head, crossing in crossings.items():
-        trial, clean = crossing.trial(), {}
+        trial = crossing.trial()
+        clean: dict[bytes, Scored] = {}
         scores = {name: crossing.run([trial], data=own.data)[0] for name, own in copies.items()}
 
         def compared(

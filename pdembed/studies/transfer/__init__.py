@@ -1,1 +1,1 @@
-"""The transfer study: `plans` say what to fit, the tables measure it, and `findings` and `page` tell it."""
+"""The transfer study: `plans` say what to fit, and `findings` and `page` tell the result."""

@@ -139,8 +139,9 @@ def transfer_study(
     targets = main.checked(main.corpora if target is None else target)
     if len(main.corpora) < 2 or not targets:
         raise PdembedError(
-            f"A transfer study needs a target and another labelled corpus, but the data has only "
-            f"{listing(main.corpora)}. Within one corpus, use cross_evaluate, or the command pdembed evaluate."
+            "A transfer study needs a target and another labelled corpus, but the data has only "
+            f"{listing(main.corpora)}. Within one corpus, use cross_evaluate, or the command "
+            "pdembed evaluate."
         )
     if len({setup.outcome for setup in setups.values()}) > 1:
         raise PdembedError("The heads of one study must predict the same outcome.")
@@ -213,7 +214,7 @@ def _experiments(
     targets: list[str],
     n_repeats: int | None,
     over: Any,
-    limits: dict[str, float],
+    limits: dict[str, Any],
     *,
     with_layers: bool,
 ) -> Iterator[Experiment]:
@@ -237,8 +238,8 @@ def _experiments(
             }
         usual = calibration.usual_repeats(Target.of(setup, target), one_of_several=len(targets) > 1)
         functions |= {
-            "hypotheses": lambda *on, made=thresholds: hypothesis_tests(
-                *on, made(*on) if two else None
+            "hypotheses": lambda own, name, made=thresholds: hypothesis_tests(
+                own, name, made(own, name) if two else None
             ),
             "exposure": partial(
                 calibration.exposure_curve, n_repeats=usual if n_repeats is None else n_repeats

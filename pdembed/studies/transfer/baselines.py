@@ -106,7 +106,8 @@ def layer_curve(setup: Setup, target: str | Sequence[str]) -> pd.DataFrame:
     With the paper's split no test speaker is scored, so a layer may be chosen from this table.
     With folds it scores the same speakers as every other table, so it only describes.
     """
-    labels, trials = [], []
+    labels = []
+    trials: list[Trial] = []
     # Layer by layer, so that each is read once.
     for layer in setup.data.layers:
         for own in (Target.of(setup, name) for name in setup.checked(target)):

@@ -114,8 +114,9 @@ def exposure_curve(
         The sizes. By default 5, 10, 15, 20 and 25% of the speakers at hand, then all that a
         balance of classes allows.
     n_repeats : int, optional
-        How many different orders of speakers to average; every fold has its own. By default 20; 10 for
-        a large target in folds; and the least that the protocol allows for a head that has seeds.
+        How many different orders of speakers to average; every fold has its own. By default 20; 10
+        for a large target in folds; and the least that the protocol allows for a head that has
+        seeds.
     """
     own, name = Target.of(setup, target), setup.metric.name
     n_repeats = usual_repeats(own) if n_repeats is None else n_repeats

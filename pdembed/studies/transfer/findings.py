@@ -74,7 +74,7 @@ class Reading:
         }
 
     def findings(self) -> list[str]:
-        """Answer the user's questions, the one about age first if the data make it the chief one."""
+        """Answer the user's questions, starting with age if the audit has flagged it."""
         found = [
             self._works(),
             self._threshold(),
@@ -93,11 +93,20 @@ class Reading:
         pooled, drawn = self.model(POOLED), self.model(CALIBRATED)
         if np.isnan(pooled[self.metric]):
             return f"On {self.name}, no model from the other corpora could be tested."
-        text = f"On {self.name}, the other corpora give {self._measure} of {estimate_of(pooled, self.metric)}"
+        text = (
+            f"On {self.name}, the other corpora give {self._measure} of "
+            f"{estimate_of(pooled, self.metric)}"
+        )
         if self.two_classes:
-            text += f", catching {pooled['sensitivity']:.0%} of patients and clearing {pooled['specificity']:.0%} of controls"
+            text += (
+                f", catching {pooled['sensitivity']:.0%} of patients and clearing "
+                f"{pooled['specificity']:.0%} of controls"
+            )
         if not np.isnan(drawn[self.metric]):
-            text += f"; {drawn['labelled_speakers']:,} labelled speakers make it {number(drawn[self.metric])}"
+            text += (
+                f"; {drawn['labelled_speakers']:,} labelled speakers make it "
+                f"{number(drawn[self.metric])}"
+            )
         if self.two_classes and not np.isnan(by_age := self._by_age):
             text += f". Age alone gives {number(by_age)}"
         return f"{text}."
@@ -131,7 +140,8 @@ class Reading:
         )
         if not np.isnan(drawn[self.metric]):
             more.append(
-                f"with {drawn['labelled_speakers']:,} labelled speakers, {estimate_of(drawn, self.metric)}"
+                f"with {drawn['labelled_speakers']:,} labelled speakers, "
+                f"{estimate_of(drawn, self.metric)}"
             )
         if not np.isnan(own[self.metric]):
             more.append(f"trained on {self.name} alone, {number(own[self.metric])}")
@@ -150,10 +160,16 @@ class Reading:
             text = f"it calls nearly everyone a {who}: {text}"
         text = f"At its own threshold {text}"
         if not np.isnan(drawn["auroc"]):
-            text += f" With those labelled speakers, {drawn['sensitivity']:.0%} and {drawn['specificity']:.0%}."
+            text += (
+                f" With those labelled speakers, {drawn['sensitivity']:.0%} and "
+                f"{drawn['specificity']:.0%}."
+            )
         values = self.rows("predictive_values", model=self._best["model"])
         if len(values) == 1:
-            text += f" At {100 * values['prevalence'].iloc[0]:g}% prevalence, {values['ppv'].iloc[0]:.0%} of alarms are true."
+            text += (
+                f" At {100 * values['prevalence'].iloc[0]:g}% prevalence, "
+                f"{values['ppv'].iloc[0]:.0%} of alarms are true."
+            )
         return Finding(text)
 
     def _age(self) -> Finding:
@@ -183,10 +199,11 @@ class Reading:
             return Finding()
         last, said = curve.iloc[-1], []
         measures = {"balanced_accuracy": "accuracy_gain", self.metric: "gain"}
-        for value, gain in measures.items():
-            if value in curve and last[f"{gain}_low"] > 0:
+        for value, change in measures.items():
+            if value in curve and last[f"{change}_low"] > 0:
                 enough = curve[curve[value] >= last[value] - NEAR].iloc[0]
-                size = f"{enough['speakers']:,}{' or more' if enough['speakers'] == last['speakers'] else ''}"
+                more = " or more" if enough["speakers"] == last["speakers"] else ""
+                size = f"{enough['speakers']:,}{more}"
                 rise = f"{number(curve[value].iloc[0])} to {number(enough[value])}"
                 said += (
                     [f"{size} to raise its {heading(value)} from {rise}"]
@@ -215,7 +232,8 @@ class Reading:
         if clear := {name: own for name, own in changes.items() if findings.is_clear(own)}:
             name = max(clear, key=lambda name: abs(clear[name]))
             said.append(
-                f"Trained {shortened(name, 38)}, it {'gains' if clear[name] > 0 else 'loses'} {number(abs(clear[name]))}."
+                f"Trained {shortened(name, 38)}, it {'gains' if clear[name] > 0 else 'loses'} "
+                f"{number(abs(clear[name]))}."
             )
         return Finding(
             " ".join(

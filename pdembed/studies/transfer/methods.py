@@ -30,7 +30,8 @@ def methods_of(
     ]
     if any(setup.seeded for setup in setups):
         design.append(
-            f"Heads with randomness used the seeds {joined(next(own.seeds for own in setups if own.seeded))}."
+            "Heads with randomness used the seeds "
+            f"{joined(next(own.seeds for own in setups if own.seeded))}."
         )
     statistics = [
         manuscript.about_intervals(main.bootstrap),
@@ -42,7 +43,8 @@ def methods_of(
         statistics.append(about_added_value([over]))
     if "shortcuts" in tables:
         statistics.append(
-            "Shortcuts were tested with 999 shuffles of the labels, adjusted for their number (Westfall and Young, 1993)."
+            "Shortcuts were tested with 999 shuffles of the labels, adjusted for their number "
+            "(Westfall and Young, 1993)."
         )
     return manuscript.methods(main.data, heads, " ".join(design), " ".join(statistics))
 
@@ -50,9 +52,9 @@ def methods_of(
 def _protocol(setup: Setup) -> str:
     if setup.protocol == SPLIT:
         return (
-            "Each corpus was split once by speaker into training, validation and test parts (seed "
-            f"{setup.random_state}). Thresholds were Youden's J on the validation speakers, and only "
-            "test speakers were scored."
+            "Each corpus was split once by speaker into training, validation and test parts "
+            f"(seed {setup.random_state}). Thresholds were Youden's J on the validation speakers, "
+            "and only test speakers were scored."
         )
     return (
         f"The target's speakers were dealt into {setup.n_splits} stratified folds (seed "
@@ -66,8 +68,14 @@ def _protocol(setup: Setup) -> str:
 
 def _sizes(target: Target) -> str:
     size = target.setup.n_speakers_in(target.draws[0][0]) if target.draws else 0
-    text = f"For {target.name} there were {count(len(target.draws), 'draw')} of {size:,} labelled speakers, balanced by class"
+    text = (
+        f"For {target.name} there were {count(len(target.draws), 'draw')} of {size:,} labelled "
+        "speakers, balanced by class"
+    )
     if target.setup.protocol == SPLIT:
         return f"{text}."
     own = target.own_folds[-1].repeat + 1
-    return f"{text}, in each of {count(target.n_repeats, 'repeat')}; its own model had {count(own, 'repeat')}."
+    return (
+        f"{text}, in each of {count(target.n_repeats, 'repeat')}; its own model had "
+        f"{count(own, 'repeat')}."
+    )

@@ -28,7 +28,7 @@ Scores = tuple[np.ndarray, Scored]
 
 
 def threshold_sweeps(setup: Setup, target: str) -> pd.DataFrame:
-    """Sweep 199 thresholds for each model, on the speakers who choose one and on those who are scored.
+    """Sweep each model's 199 thresholds, on the speakers who choose one and on the scored ones.
 
     With folds, ``validation`` is the mean over the folds of the other folds' undrawn speakers.
     """
@@ -82,7 +82,7 @@ def fair_thresholds(
                 )
             elif rule == YOUDEN:
                 thresholds = [
-                    np.mean([youden_threshold(each.y, run) for run in each.scores])
+                    float(np.mean([youden_threshold(each.y, run) for run in each.scores]))
                     for _, each in scores
                 ]
                 why = why or (

@@ -1,4 +1,4 @@
-"""Which of a study's tables and figures go under which question."""
+"""Which of one target's tables and figures go under which question."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -30,60 +30,7 @@ _PAPER = (
 )
 
 
-def sections(study: Any, readings: Sequence[Reading]) -> list[Section]:
-    """Lay out a `TransferStudy`: one target by question, or several by target."""
-    pages = [_Page(study, own) for own in readings]
-    if len(pages) == 1:
-        return [*pages[0].questions(), _corpora(study), pages[0].paper()]
-    by_target = [
-        Section(
-            f"What happens on {page.target}?",
-            [*study.findings_by_target[page.target], page.main()],
-            [
-                item
-                for own in (*page.questions(), page.paper())
-                for item in (*own.items, *own.details)
-                if getattr(item, "name", "") != page.main().name
-            ],
-        )
-        for page in pages
-    ]
-    return [*by_target, _corpora(study)]
-
-
-def _corpora(study: Any) -> Section:
-    side = min(max(3.3, 0.55 * len(study.tables["corpora"]) + 1), 9)
-    corpora = study.tables["corpora"]
-    never = corpora.filter(regex="^(skipped|unlabelled|no_voice|validation)").eq(0).all()
-    panels = [partial(study.plot_zero_shot, head=head) for head in study.heads]
-    caption = "The diagonal is within a corpus. Elsewhere nothing of the tested corpus is used."
-    return Section(
-        "How does each corpus's model do on the others?",
-        [
-            Figure(
-                "zero_shot",
-                "Each corpus's model on each corpus",
-                panels,
-                caption,
-                size=(side + 1.3, side),
-                left=1.25,
-            )
-        ],
-        [
-            Table(
-                "Within each corpus",
-                study.tables["within"],
-                "Ganatra's Table 3.",
-                "within",
-                for_paper=True,
-            ),
-            Table("From one corpus to another", study.tables["zero_shot"], "Ganatra's Table 4."),
-            Table("Corpora", corpora.drop(columns=never.index[never]), "Ganatra's Table 2."),
-        ],
-    )
-
-
-class _Page:
+class TargetPage:
     """The sections about one target."""
 
     def __init__(self, study: Any, reading: Reading) -> None:
@@ -122,7 +69,12 @@ class _Page:
         )
 
     def figure(
-        self, name: str, title: str, panels: list[Callable[..., Any]], caption: str, **options: Any
+        self,
+        name: str,
+        title: str,
+        panels: Sequence[Callable[..., Any]],
+        caption: str,
+        **options: Any,
     ) -> Figure:
         return Figure(
             f"{name}_{self.target}",
@@ -155,7 +107,8 @@ class _Page:
                     "Within one task",
                     "calibration",
                     "model same_task_auroc average_precision brier",
-                    "The first compares only recordings of one task. The Brier score is the mean squared error of the scores: lower is better.",
+                    "The first compares only recordings of one task. The Brier score is the mean "
+                    "squared error of the scores: lower is better.",
                     plain=True,
                 ),
                 self.table(
@@ -178,7 +131,10 @@ class _Page:
             ABOUT_PAIRS,
             plain=True,
         )
-        caption = "A regression on these columns, without and with the score of the model that has labelled speakers."
+        caption = (
+            "A regression on these columns, without and with the score of the model that has "
+            "labelled speakers."
+        )
         added = self.table(
             "What the voice adds",
             "added_value",
@@ -200,7 +156,8 @@ class _Page:
             "Thresholds chosen on other speakers",
             "thresholds",
             "model rule chosen_on threshold sensitivity specificity fnr_difference",
-            "Youden's threshold maximises sensitivity plus specificity. The fair one misses each group's patients about equally often.",
+            "Youden's threshold maximises sensitivity plus specificity. The fair one misses each "
+            "group's patients about equally often.",
         )
         values = self.table(
             "Predictive values",
@@ -246,7 +203,8 @@ class _Page:
                         "probabilities",
                         "Precision, and whether scores can be read as probabilities",
                         [study.plot_precision_recall, study.plot_reliability],
-                        "Dotted: the share of patients' clips (left), and scores that come true as often as they say (right).",
+                        "Dotted: the share of patients' clips (left), and scores that come true "
+                        "as often as they say (right).",
                     ),
                 ],
             ),
@@ -284,14 +242,18 @@ class _Page:
                     "Each size",
                     "exposure",
                     columns,
-                    "Gains are over no labelled speakers. Balanced accuracy is the mean of sensitivity and specificity.",
+                    "Gains are over no labelled speakers. Balanced accuracy is the mean of "
+                    "sensitivity and specificity.",
                     paper="exposure",
                 )
             ],
         )
 
     def _breaks(self) -> Section:
-        caption = "Nothing of the target is used. The change is against all sources. With shuffled labels, the model should do no better than chance."
+        caption = (
+            "Nothing of the target is used. The change is against all sources. With shuffled "
+            "labels, the model should do no better than chance."
+        )
         items: list[Item] = [
             self.table(
                 "With other sources",
@@ -355,14 +317,17 @@ class _Page:
             self.table(
                 "Each draw",
                 "calibration",
-                "model target_data METRIC gain true_positives false_negatives false_positives true_negatives",
+                "model target_data METRIC gain true_positives false_negatives false_positives "
+                "true_negatives",
                 "Ganatra's Table 5. Counts are recordings, averaged over repeats and seeds.",
             ),
             self.table(
                 "Three thresholds of each model",
                 "thresholds",
-                "model rule threshold sensitivity specificity abs_fnr_difference failed_constraints",
-                "Ganatra's Table 6. The paper's own rule is optimistic, because the same speakers choose the threshold and score it.",
+                "model rule threshold sensitivity specificity abs_fnr_difference "
+                "failed_constraints",
+                "Ganatra's Table 6. The paper's own rule is optimistic, because the same "
+                "speakers choose the threshold and score it.",
             ),
         ]
         if self.reading.rows("tasks")["task"].nunique() > 1:
@@ -381,7 +346,10 @@ class _Page:
             self.reading.two_classes
             and self.reading.rows("head_sensitivity")["head_sensitivity"].notna().any()
         ):
-            caption = "Ganatra's Figure 10. Vowels and other tasks have a head each. This is the AUROC when all recordings go to the first, minus that when all go to the second."
+            caption = (
+                "Ganatra's Figure 10. Vowels and other tasks have a head each. This is the AUROC "
+                "when all recordings go to the first, minus that when all go to the second."
+            )
             details.append(
                 self.figure(
                     "routing",

@@ -181,11 +181,14 @@ class Target:
         """Explain why there are fewer draws than were asked for."""
         if not self.draws:
             return "No draw: the target's training speakers lack patients or controls."
-        short = f"Only {len(self.draws)} of {self.setup.n_draws} draws: the target's patients or controls ran out."
+        short = (
+            f"Only {len(self.draws)} of {self.setup.n_draws} draws: the target's patients or "
+            "controls ran out."
+        )
         return short if len(self.draws) < self.setup.n_draws else ""
 
 
 def enough(setup: Setup, folds: Sequence[Fold]) -> list[Fold]:
-    """Keep the first repeat's folds that it takes to score a hundred speakers, for a side result."""
+    """Keep enough of the first repeat's folds to score a hundred speakers, for a side result."""
     first = [fold for fold in folds if not fold.repeat]
     return first[: math.ceil(100 / max(setup.n_speakers_in(first[0].test), 1))]

@@ -20,7 +20,7 @@ from pdembed.report import plots, style
 from pdembed.report.page import Report
 from pdembed.report.result import Result
 from pdembed.report.text import Shown, rows_with
-from pdembed.studies.transfer import baselines, page
+from pdembed.studies.transfer import baselines, layout
 from pdembed.studies.transfer.findings import Reading
 from pdembed.studies.transfer.operating import FAIR, YOUDEN
 
@@ -274,7 +274,7 @@ class TransferStudy(Result):
         predictions = self.predictions.filter([*kept, *self.predictions.filter(regex="^score")])
         files = self.tables | {"predictions": predictions}
         return Report(
-            page.sections(self, self._readings),
+            layout.sections(self, self._readings),
             self.tables["participants"],
             self._methods,
             files,

@@ -100,7 +100,7 @@ class Setup(Runner):
     def rows(
         self, part: str, corpora: str | Sequence[str], *, unlabelled: bool = False
     ) -> np.ndarray:
-        """Mark the labelled rows of ``"train"``, ``"validation"``, ``"test"`` or ``"all"`` in some corpora.
+        """Mark some corpora's rows: ``"train"``, ``"validation"``, ``"test"`` or ``"all"``.
 
         The three parts are those of ``data.split()``, whatever the protocol.
         """
@@ -131,7 +131,8 @@ class Setup(Runner):
     def folds_of(self, corpora: str | Sequence[str], n_repeats: int | None = None) -> list[Fold]:
         """Divide some corpora as the protocol does: into repeated folds, or by the one split."""
         if self.protocol == SPLIT:
-            return [Fold(*(self.rows(part, corpora) for part in ("test", "train", "validation")))]
+            train, validation, test = (self.rows(part, corpora) for part in PARTS)
+            return [Fold(test, train, validation)]
         rows = self.rows("all", corpora)
         if (n_speakers := self.n_speakers_in(rows)) < 2:
             return [Fold(rows, np.zeros_like(rows), np.zeros_like(rows))]
@@ -187,14 +188,14 @@ class Setup(Runner):
         seed: int | None,
     ) -> list[np.ndarray]:
         """Mark disjoint, balanced draws from any rows."""
-        size = {"fraction": fraction, "n_speakers": n_speakers}
         draws = draw_rows(
             self.groups[pool],
             self.strata[pool],
             len(self.outcome.classes) or 2,
             n_draws,
             seed,
-            **size,
+            fraction=fraction,
+            n_speakers=n_speakers,
         )
         masks = np.zeros((len(draws), len(pool)), bool)
         masks[:, pool] = np.reshape(draws, (len(draws), pool.sum()))
