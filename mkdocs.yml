@@ -25,24 +25,25 @@ plugins:
             filters: ["!^_"]
 nav:
   - Start: index.md
-  - Data:
+  - tutorial.md
+  - Guides:
       - recordings.md
       - corpora.md
-      - cache.md
-  - Models:
-      - heads.md
+      - evaluation.md
+      - age.md
+      - study.md
+      - outcomes.md
+      - robustness.md
+      - features.md
       - prediction.md
       - adversarial.md
-  - Results:
-      - evaluation.md
-      - study.md
-      - audit.md
-  - The papers:
-      - calibration-paper.md
-      - adversarial-paper.md
-  - Reference:
-      - commands.md
+      - cache.md
       - clusters.md
+  - Reference:
+      - glossary.md
+      - methods.md
+      - papers.md
       - performance.md
+      - commands.md
       - architecture.md
       - api.md

@@ -1,4 +1,4 @@
-"""Measure the default head on real recordings: every figure in docs/heads.md.
+"""Measure the default head on real recordings: the accuracy tables of docs/methods.md.
 
 Each corpus's speakers are split in two. The defaults were chosen on the first half alone, so the
 second half's figures are the ones to quote. Only Ah is about Parkinson's disease.
@@ -6,13 +6,21 @@ second half's figures are the ones to quote. Only Ah is about Parkinson's diseas
 
 from collections import defaultdict
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy.special import expit
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 
-from benchmarks.timing import print_table, real_embeddings
-from pdembed import Embeddings, HeadClassifier, PaperHeadClassifier, SpeakerKFold, calibration_draws
+from benchmarks.timing import BUILD, print_table, real_embeddings
+from pdembed import (
+    Embeddings,
+    HeadClassifier,
+    PaperHeadClassifier,
+    SpeakerKFold,
+    calibration_draws,
+    load,
+)
 from pdembed.evaluation.matching import MAX_AGE_GAP
 from pdembed.evaluation.metrics import auroc
 from pdembed.heads import Rows
@@ -22,9 +30,16 @@ N_DRAWS = 20
 N_REPEATS = 5
 
 
+@cache
+def _second_half():
+    # The speakers were divided before any was excluded.
+    return load(BUILD / "voices.h5").split((0.5, 0.5), random_state=0)[1].groups
+
+
 def halves(data):
     """Return the half for choosing and the half for publishing."""
-    return data.split((0.5, 0.5), random_state=0)
+    second = np.isin(data.groups, _second_half())
+    return data[~second], data[second]
 
 
 def matched(data, scores):

@@ -58,9 +58,7 @@ class Embeddings:
     embedded: Vectors | None = None
 
     def __post_init__(self) -> None:
-        if len(self.meta) != len(self.vectors.rows) or not self.meta.index.equals(
-            pd.RangeIndex(len(self.meta))
-        ):
+        if not self.meta.index.equals(pd.RangeIndex(len(self.vectors.rows))):
             refuse_edit()
         if not isinstance(self.meta, ReadOnlyTable):
             vars(self)["meta"] = ReadOnlyTable(self.meta)
@@ -366,14 +364,12 @@ class Embeddings:
         return f"<p>{html.escape(self._title())}</p>{self._counts().to_html()}"
 
     def _title(self) -> str:
+        start, layers = f"Embeddings: {len(self):,} clips", self.layers
         if self.feature_names:
-            return (
-                f"Embeddings: {len(self):,} clips with the features {listing(self.feature_names)}"
-            )
-        layers = self.layers
+            return f"{start} with the features {listing(self.feature_names)}"
         unbroken = len(layers) > 2 and layers[-1] - layers[0] == len(layers) - 1
         named = f"{layers[0]}-{layers[-1]}" if unbroken else listing(layers, 50)
-        return f"Embeddings: {len(self):,} clips from {self._origin()}, layers {named}"
+        return f"{start} from {self._origin()}, layers {named}"
 
     def _counts(self) -> pd.DataFrame:
         counts = self.summary().rename(columns=lambda name: name.replace("_", " "))

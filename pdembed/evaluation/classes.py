@@ -68,7 +68,7 @@ class ClassesEvaluation(ScoredClips):
         if pairs.empty:
             return ["There is no AUROC, because it needs two classes of one corpus."]
         easiest, hardest = (
-            f"{row['class']} from {row['other_class']}, at {estimate_of(row, 'auroc')}"
+            f"'{row['class']}' from '{row['other_class']}', at {estimate_of(row, 'auroc')}"
             for row in (pairs.iloc[-1], pairs.iloc[0])
         )
         found = [

@@ -81,11 +81,9 @@ def works(
     text = (
         f"{subject} has {measure} of {estimate}: {against_chance(estimate, chance)} ({chance:g})."
     )
-    return (
-        Finding(text)
-        if is_clear(estimate, chance)
-        else undecided("whether it works", estimate, chance, text=text)
-    )
+    if is_clear(estimate, chance) or estimate.high < chance + LEAST_EFFECT["auroc"]:
+        return Finding(text)
+    return undecided("whether it works", estimate, chance, text=text)
 
 
 def rates(sensitivity: float, specificity: float) -> str:

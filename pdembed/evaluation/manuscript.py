@@ -216,11 +216,10 @@ def _features(data: Embeddings) -> str:
 def _model(head: Any, data: Embeddings) -> str:
     """Describe a fitted head."""
     kind, settings = type(head).__name__, head.get_params(deep=False)
-    read = (
-        f"the {' and '.join(head.stats_)} of layers {listing(head.layers_, 70)}, averaged"
-        if data.backbone
-        else "these features"
-    )
+    stats = " and ".join(head.stats_).replace("std", "standard deviation")
+    layers = "layer {}" if len(head.layers_) == 1 else "layers {}, averaged"
+    layers = layers.format(joined(head.layers_))
+    read = f"the {stats} of {layers}" if data.backbone else "these features"
     descriptions = {
         "HeadClassifier": f"an L2-penalised logistic regression on {read}",
         "HeadRegressor": f"a ridge regression of {settings.get('outcome')} on {read}",

@@ -152,7 +152,8 @@ def plot_estimates(
         return not_available(ax, "not available: see the table")
     table = table[table[value].notna()]
     position, names = pd.factorize(table[rows])
-    member, members = pd.factorize(table[series] if series else np.zeros(len(table)))
+    kinds = table[series] if series else pd.Series(0, table.index)
+    member, members = pd.factorize(kinds, sort=kinds.dtype == "category")
     for n, name in enumerate(members):
         own = table[member == n]
         y = position[member == n] + (n - (len(members) - 1) / 2) * 0.6 / len(members)

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pdembed.errors import listing
+
 MISSING = "n/a"
 NOTE_BREAK = " | "
 WIDTH = 100
@@ -131,12 +133,15 @@ def with_footnotes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
             )
             for cell in text["note"]
         ]
-    dropped: Any = table["note"][_blank_rows(table)].dropna() if "note" in table else []
-    reasons = dict.fromkeys(
-        note for cell in dropped for note in cell.split(NOTE_BREAK) if note and note not in marks
-    )
+    dropped: dict[str, list[Any]] = {}
+    if "note" in table:
+        rows = table[_blank_rows(table)].dropna(subset="note")
+        label = next((name for name in table if name != "head"), "note")
+        for name, cell in zip(rows[label], rows["note"], strict=True):
+            for note in filter(None, cell.split(NOTE_BREAK)):
+                dropped.setdefault(note, []).append(name)
     return text, [f"{mark} {note}" for note, mark in marks.items()] + [
-        f"Not shown: {why}" for why in reasons
+        f"Not shown ({listing(dict.fromkeys(names))}): {why}" for why, names in dropped.items()
     ]
 
 
@@ -170,6 +175,8 @@ def _cell(value: Any, column: str, numeric: bool) -> str:
         return MISSING if numeric else ""
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
+    if column.endswith("p_value") and value < 0.001:
+        return "<0.001"
     if isinstance(value, float):
         return number(value, next((n for end, n in _DIGITS.items() if column.endswith(end)), 2))
     return f"{value:,}" if numeric else str(value)

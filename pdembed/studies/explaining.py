@@ -139,9 +139,9 @@ class Explanation(Result):
         """What the score follows, how much of it that explains, and what the model adds."""
         rows = self.table.set_index("measure").loc[self.named]
         links = [
-            f"{'more' if row['correlation'] > 0 else 'less'} "
-            f"{MEASURES.get(str(name), shortened(name, 40))} (r = "
-            f"{estimate_of(row, 'correlation')})"
+            f"{'higher' if row['correlation'] > 0 else 'lower'} "
+            f"{MEASURES.get(str(name), shortened(name, 40))} at r = "
+            f"{estimate_of(row, 'correlation')}"
             for name, row in rows.iterrows()
         ]
         tested = count(self.table["p_value"].count(), "measure")
@@ -160,7 +160,7 @@ class Explanation(Result):
         )
         share, alone = self.explained, self._added.headline.iloc[:, 1].to_numpy(float)[0]
         return [
-            f"Among speakers of one class, age and sex, {first}.",
+            f"Among speakers of the same class, age and sex, {first}.",
             f"Together the {tested} explain {share:.0%} ({share.low:.0%} to {share.high:.0%}) of "
             "how the score varies among such speakers.",
             f"The model {adds}: it changes their {metric} of {alone:.2f} by {self.gain}.",

@@ -109,7 +109,16 @@ class Reading:
             )
         if self.two_classes and not np.isnan(by_age := self._by_age):
             text += f". Age alone gives {number(by_age)}"
-        return f"{text}."
+        return f"{text}.{self._within_a_task}"
+
+    @property
+    def _within_a_task(self) -> str:
+        """Say so if pooling the tasks has changed the figure of the model from other corpora."""
+        pooled = self.model(POOLED)
+        alike = pooled.get("same_task_auroc", np.nan)
+        if abs(alike - pooled[self.metric]) >= findings.LEAST_EFFECT["auroc"]:
+            return f" That model scores tasks differently: within one, it gets {number(alike)}."
+        return ""
 
     @property
     def _measure(self) -> str:
@@ -145,6 +154,7 @@ class Reading:
             )
         if not np.isnan(own[self.metric]):
             more.append(f"trained on {self.name} alone, {number(own[self.metric])}")
+        found = found._replace(text=found.text + self._within_a_task)
         words = "; ".join(more)
         return (
             found._replace(text=f"{found.text} {words[0].upper()}{words[1:]}.") if more else found

@@ -17,7 +17,8 @@ from pdembed.studies.transfer.plans import POOLED
 from pdembed.studies.transfer.setup import FOLDS
 
 _MODELS = (
-    "A head is the small model on top of the speech model. Each was trained in four ways: on the "
+    "A head is the small model on top of the speech model; 'default' is pdembed's, and 'paper' "
+    "that of Ganatra (2026). Each was trained in four ways: on the "
     "other corpora only; the same after hearing other speakers of the target without their labels; "
     "the same with a few labelled speakers of the target; and on the target corpus only. No model "
     "has met the speakers whom it scores."
@@ -61,6 +62,10 @@ class TargetPage:
         names = (
             columns.replace("METRIC", self.metric).split() if isinstance(columns, str) else columns
         )
+        if plain and len(rows) and "threshold" not in names and "note" in rows:
+            # The notes on a model that has results are about its threshold, and stand there.
+            scored = rows[self.metric].notna() if self.metric in rows else False
+            rows = rows.assign(note=rows["note"].mask(scored & rows["note"].notna(), ""))
         frame = pick(
             rows, ["head", *names, "note"] if len(self.study.heads) > 1 else [*names, "note"]
         )

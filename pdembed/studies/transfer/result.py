@@ -39,6 +39,7 @@ class Key(NamedTuple):
 
 
 _MOST_TARGETS_TOLD = 5
+_IN_A_LEGEND = {"paper": "head of Ganatra (2026)", "default": "pdembed's head"}
 
 
 @dataclass(repr=False, eq=False)
@@ -257,11 +258,14 @@ class TransferStudy(Result):
             prefix = f"{style.shortened(own.target, 10)}: " if several else ""
             parts.append(table.assign(model=prefix + table["model"].map(names)))
         metric = self._readings[0].metric
-        return pd.concat(parts)[["model", "head", metric, f"{metric}_low", f"{metric}_high"]]
+        rows = pd.concat(parts)[["model", "head", metric, f"{metric}_low", f"{metric}_high"]]
+        # In the study's order, so that a head has one colour in every figure.
+        heads = pd.Categorical(rows["head"], self.heads)
+        return rows.assign(head=heads.rename_categories(_IN_A_LEGEND))
 
     def _shown(self) -> Shown:
         table = self._forest()
-        table = rows_with(table, head=self.heads[-1]).drop(columns="head")
+        table = table[table["head"].cat.codes == len(self.heads) - 1].drop(columns="head")
         return Shown(
             self.title,
             self.findings,
