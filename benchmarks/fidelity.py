@@ -18,10 +18,11 @@ def main():
     excerpts = pd.DataFrame({"path": files, "speaker": range(len(files)), "corpus": "mdvr_kcl"})
     sources = [real_embeddings().meta, excerpts]
     with tempfile.TemporaryDirectory() as folder:
-        vectors = {}
+        vectors, scores = {}, {}
         for precision in ("auto", "float32"):
             data = pdembed.extract(sources, Path(folder, precision), precision=precision)
             vectors[data.meta["precision"][0]] = as_array(data)
+            scores[precision] = pdembed.cross_evaluate(None, data, by="corpus", n_rounds=50)
     with torch.inference_mode():
         clips = (normalised(data.clip(row)) for row in range(len(data)))
         exact = np.array(one_at_a_time(DEFAULT_BACKBONE, "cpu")(clips))
@@ -31,6 +32,10 @@ def main():
         for (corpus, rate), own in data.meta.groupby(["corpus", "source_rate"]).indices.items()
     ]
     print_table("Worst cosine over all layers, means and standard deviations", rows)
+    shifts = np.subtract(*(own.predictions["score"] for own in scores.values()))
+    changes = np.subtract(*(own.by("corpus")["auroc"] for own in scores.values()))
+    largest = {"score": shifts.abs().max(), "a corpus's AUROC": changes.abs().max()}
+    print_table("The largest change from float32, out of fold", [largest])
 
 
 if __name__ == "__main__":

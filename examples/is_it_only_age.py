@@ -8,12 +8,9 @@ import sys
 import pdembed
 
 data = pdembed.extract(sys.argv[1], "voices.h5")
-data = data[data.meta[["age", "sex", "label"]].notna().all(axis=1)]
-demographics = data.meta.assign(female=data.meta["sex"] == "F")[["age", "female"]]
 
-# The same head on the same folds; the first result includes the AUROC among matched pairs.
-voice = pdembed.cross_evaluate(pdembed.HeadClassifier(), data)
-age_and_sex = pdembed.cross_evaluate(pdembed.HeadClassifier(), data.with_features(demographics))
+# The findings include the AUROC among matched pairs, and what the voice adds to age and sex.
+print(pdembed.cross_evaluate(pdembed.HeadClassifier(), data, over=["age", "sex"]), end="\n\n")
 
-print(voice, end="\n\n")
-print("The voice against age and sex alone:", pdembed.compare(voice, age_and_sex), sep="\n")
+adjusted = pdembed.cross_evaluate(pdembed.HeadClassifier(adjust=["age", "sex"]), data)
+print("A head that is trained not to use them has an AUROC of", adjusted.auroc)

@@ -14,7 +14,7 @@ data = pdembed.extract(sys.argv[1], "voices.h5")
 
 # Any (clips, dim) array will do. Here it is each clip's long-term spectrum.
 spectra = [np.log(welch(data.clip(row), nperseg=128)[1] + 1e-12) for row in range(len(data))]
-own = pdembed.Embeddings.from_arrays(spectra, data.meta)
+own = data.with_features(spectra)
 
 head = pdembed.HeadClassifier()
 print(pdembed.compare(pdembed.cross_evaluate(head, own), pdembed.cross_evaluate(head, data)))

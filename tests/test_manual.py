@@ -54,15 +54,13 @@ def test_examples_print_an_auroc(script, workspace, monkeypatch, capsys):
 
 
 def test_the_notebook_runs_without_a_stray_message(workspace, monkeypatch):
-    (workspace / "voices.h5").unlink()
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(ROOT / "examples/ah.ipynb", as_version=4)
     NotebookClient(notebook, timeout=600).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     messages = "".join(output.text for output in outputs if output.get("name") == "stderr")
-    assert [line for line in messages.splitlines() if line and "%|" not in line] == [
-        "81 files: 81 embedded."
-    ]
+    counts, share = (line for line in messages.splitlines() if line and "%|" not in line)
+    assert (counts, share[:14]) == ("81 files: 81 already in the cache.", "The clips hold")
     assert any("image/png" in output.get("data", {}) for output in outputs)
     assert (workspace / "results/report.html").exists()
 

@@ -42,13 +42,20 @@ def csv_writer(
 
 def scores_for(data: "Embeddings", file: str) -> tuple[Any, "Embeddings"]:
     """Return the scores in a table of ``path`` and ``score``, and the rows that they are of."""
+    import numpy as np
+    import pandas as pd
+
     from pdembed.corpora import read_corpus
 
     table = read_corpus(file, speaker=str, columns={"label": None}).rename(
         columns=lambda name: name.strip().lower()
     )
-    if "score" not in table or table["path"].duplicated().any():
+    if "score" not in table or table["score"].isna().all() or table["path"].duplicated().any():
         raise PdembedError(f"{file} needs a score column, and one row for each path.")
+    given, table["score"] = table["score"], pd.to_numeric(table["score"], errors="coerce")
+    if (wrong := given.notna() & ~np.isfinite(table["score"])).any():
+        cells = (f"{given[row]!r} for {table['path'][row]}" for row in table.index[wrong])
+        raise PdembedError(f"{file} has scores that are not numbers: {listing(cells, 3)}.")
     scores = data.meta["path"].map(table.set_index("path")["score"])
     if len(unknown := table["path"][~table["path"].isin(data.meta["path"])]) == len(table):
         raise PdembedError(f"No path of {file} is in the cache: {listing(unknown, 2)}.")

@@ -68,6 +68,8 @@ def with_participants(
     """Add a participants table's columns, on speaker and, if it has them, corpus and visit."""
     keys = [name for name in ("corpus", "speaker", "visit") if name in people]
     keys = [name for name in keys if people[name].notna().any() and table[name].notna().any()]
+    if "speaker" not in keys:
+        raise PdembedError(f"{problems.source} cannot be joined: one table names no speakers.")
     if "corpus" in keys and not people["corpus"].isin(table["corpus"]).any():
         raise PdembedError(
             f"{problems.source} lists none of the corpus {quoted(table['corpus'].unique())}."

@@ -181,6 +181,8 @@ def _participants(
             f"{title} has no speaker column among {quoted(table.columns)}. Name it, as in "
             "columns={'speaker': 'Name'}."
         )
+    if table.empty:
+        raise PdembedError(f"{title} lists no participants.")
     if "speaker" not in table:  # Here a row is a person, so its id can be nothing else.
         table = table.rename(columns={ids[0]: "speaker"})
     problems = Problems(title, table.index)

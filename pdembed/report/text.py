@@ -136,10 +136,11 @@ def with_footnotes(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     dropped: dict[str, list[Any]] = {}
     if "note" in table:
         rows = table[_blank_rows(table)].dropna(subset="note")
-        label = next((name for name in table if name != "head"), "note")
+        label = next((n for n in rows if n != "head" and rows[n].dtype.kind == "O"), "note")
         for name, cell in zip(rows[label], rows["note"], strict=True):
-            for note in filter(None, cell.split(NOTE_BREAK)):
-                dropped.setdefault(note, []).append(name)
+            for note in cell.split(NOTE_BREAK):
+                if note and note not in marks:
+                    dropped.setdefault(note, []).append(name)
     return text, [f"{mark} {note}" for note, mark in marks.items()] + [
         f"Not shown ({listing(dict.fromkeys(names))}): {why}" for why, names in dropped.items()
     ]

@@ -1,10 +1,12 @@
 """The GPU path's decisions, with mocks in place of a card."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
-from pdembed.backbone import hardware, kernels, runner
+from pdembed.backbone import hardware, kernels, packing, runner
 from pdembed.backbone.checkpoint import find_checkpoint
 from pdembed.backbone.runner import Backbone
 
@@ -33,6 +35,15 @@ def test_an_older_card_is_passed_over(card, capability):
     card(capability)
     with pytest.warns(UserWarning, match="no code for the GPU"):
         assert hardware.choose_device("auto").type == "cpu"
+
+
+@pytest.mark.parametrize(("hip", "expected"), [(None, True), ("6.2", False)])
+def test_flash_attention_is_only_for_nvidia(card, monkeypatch, hip, expected):
+    card((9, 0))
+    monkeypatch.setattr(torch.version, "hip", hip)
+    monkeypatch.setattr(torch.backends.cuda, "is_flash_attention_available", lambda: True)
+    query = SimpleNamespace(is_cuda=True, dtype=torch.float16, shape=(64,), device="cuda")
+    assert packing._has_flash_attention(query) == expected
 
 
 def test_a_users_precision_settings_neither_reach_nor_break_the_backbone(tiny_backbone):

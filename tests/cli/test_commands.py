@@ -118,6 +118,8 @@ def test_another_tools_scores_are_judged_by_path(run, two_corpora, cache):
     table = two_corpora.meta.assign(score=0.2 + 0.6 * two_corpora.y)[["path", "score"]]
     table[::-1].to_csv("scores.csv", index=False, sep=";", decimal=",")
     assert "AUROC of 1.00" in run("evaluate", cache, "--scores", "scores.csv")[1]
+    table.astype(object).replace(0.2, "#DIV/0!").to_csv("scores.csv", index=False)
+    assert "not numbers: '#DIV/0!' for" in run("evaluate", cache, "--scores", "scores.csv")[2]
 
 
 @pytest.mark.parametrize("victim", ["cache.h5", "a/manifest.csv", "a/p0/0.wav", "model.pdembed"])

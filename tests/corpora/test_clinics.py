@@ -66,6 +66,9 @@ def test_a_participants_table_is_joined_on_speaker(read, tmp_path):
     np.testing.assert_array_equal(table["updrs"], [np.nan, 31])
     with pytest.raises(PdembedError, match="differ in the label"):
         read("path,speaker,label | 1.wav,7,PD", participants=people)
+    people.write_text("participant_id\tgroup\n")
+    with pytest.raises(PdembedError, match="lists no participants"):
+        read("path,speaker | 1.wav,7", participants=people)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,30 @@ def test_pc_gita_prefers_originals(tmp_path):
     assert "non-normalized" in paths
 
 
+def test_pc_gitas_leftovers_are_skipped(tmp_path):
+    root = trees.pc_gita(tmp_path)
+    folder = Path(read_corpus(root)["path"][0]).parent
+    trees.files(folder, "las que sobraron/AVPEPUDEA0099a1.wav")
+    table = read_corpus(root)
+    assert lines(table) == EXPECTED["pc_gita"]
+    assert any("leftovers" in own["reason"] for own in table.attrs["skipped"])
+
+
+def test_svds_electroglottographs_are_skipped(tmp_path):
+    root = trees.files(trees.svd(tmp_path), "healthy/139/139-a_n.nsp")
+    with (root / "healthy/overview.csv").open("a") as overview:
+        overview.write("\n139,n,1998-03-01,901,1960-03-02,w,\n")
+    table = read_corpus(root)
+    assert lines(table) == EXPECTED["svd"]
+    assert ["electroglottograph" in own["reason"] for own in table.attrs["skipped"]] == [True]
+
+
+def test_ewa_db_keeps_other_diagnoses_on_request(tmp_path):
+    trees.ewa_db(tmp_path)
+    other = read_corpus(tmp_path, diagnoses="all").query("speaker == 'both'")
+    assert (other["diagnosis"].tolist(), other["label"].count()) == (["Alzheimer-Parkinson"], 0)
+
+
 def test_pc_gita_names_an_unknown_task(tmp_path):
     root = trees.files(trees.pc_gita(tmp_path), "singing/AVPEPUDEA0001_song.wav")
     table = read_corpus(root)

@@ -1,13 +1,17 @@
 """What every result's report promises."""
 
+import io
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from bs4 import BeautifulSoup
+from matplotlib.figure import Figure
 
 import pdembed
 from pdembed import HeadClassifier, HeadRegressor, cross_evaluate
+from pdembed.report.plots import plot_forest
 from tests.studies.voices import embedded, speakers
 
 META = speakers("ab", 24, ("vowel", "vowel"))
@@ -53,3 +57,12 @@ def test_methods_follow_the_settings_that_were_used(tmp_path):
     )
     methods = (tmp_path / "methods.md").read_text("utf-8")
     assert all(fact in methods for fact in ("3 folds", "123", "77", "age"))
+
+
+def test_a_character_that_the_usual_font_lacks_is_drawn_in_another(recwarn):
+    script_a = "\N{MATHEMATICAL SCRIPT CAPITAL A}"  # In the STIX fonts, which matplotlib ships.
+    table = pd.DataFrame({"model": [script_a], "auroc": 0.7, "auroc_low": 0.6, "auroc_high": 0.8})
+    ax = plot_forest(table, ax=Figure().add_subplot())
+    ax.figure.savefig(io.BytesIO())
+    assert len(ax.get_yticklabels()[0].get_fontfamily()) == 2
+    assert not recwarn

@@ -14,7 +14,7 @@ from pdembed.evaluation import manuscript
 from pdembed.evaluation.result import USUAL_PREVALENCES, predictive_values
 from pdembed.heads import HeadClassifier, PaperHeadClassifier
 from pdembed.heads.estimator import as_head
-from pdembed.options import as_list, check_number, check_share
+from pdembed.options import as_list, check_count, check_number, check_share
 from pdembed.progress import progress_bar
 from pdembed.report.text import rows_with
 from pdembed.studies.auditing.shortcuts import shortcut_checks
@@ -111,6 +111,8 @@ def transfer_study(
     limits = {"min_sensitivity": min_sensitivity, "min_specificity": min_specificity}
     for name, share in limits.items():
         check_share(name, share)
+    if n_repeats is not None:
+        check_count("n_repeats", n_repeats)
     if prevalence is not None:
         check_number("prevalence", prevalence, 1e-9, 1)
     protocol = (
