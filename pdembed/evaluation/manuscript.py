@@ -218,7 +218,7 @@ def _model(head: Any, data: Embeddings) -> str:
     kind, settings = type(head).__name__, head.get_params(deep=False)
     stats = " and ".join(head.stats_).replace("std", "standard deviation")
     layers = "layer {}" if len(head.layers_) == 1 else "layers {}, averaged"
-    layers = layers.format(joined(head.layers_))
+    layers = layers.format(listing(head.layers_, 70))
     read = f"the {stats} of {layers}" if data.backbone else "these features"
     descriptions = {
         "HeadClassifier": f"an L2-penalised logistic regression on {read}",

@@ -39,7 +39,8 @@ class Key(NamedTuple):
 
 
 _MOST_TARGETS_TOLD = 5
-_IN_A_LEGEND = {"paper": "head of Ganatra (2026)", "default": "pdembed's head"}
+_IN_A_LEGEND = {"paper": "Ganatra (2026)", "default": "pdembed"}
+_NO_VOICE = "without the voice"
 
 
 @dataclass(repr=False, eq=False)
@@ -260,12 +261,13 @@ class TransferStudy(Result):
         metric = self._readings[0].metric
         rows = pd.concat(parts)[["model", "head", metric, f"{metric}_low", f"{metric}_high"]]
         # In the study's order, so that a head has one colour in every figure.
-        heads = pd.Categorical(rows["head"], self.heads)
+        voiceless = rows["model"].str.endswith((baselines.AGE, baselines.DEMOGRAPHICS))
+        heads = pd.Categorical(rows["head"].mask(voiceless, _NO_VOICE), [*self.heads, _NO_VOICE])
         return rows.assign(head=heads.rename_categories(_IN_A_LEGEND))
 
     def _shown(self) -> Shown:
         table = self._forest()
-        table = table[table["head"].cat.codes == len(self.heads) - 1].drop(columns="head")
+        table = table[table["head"].cat.codes >= len(self.heads) - 1].drop(columns="head")
         return Shown(
             self.title,
             self.findings,
