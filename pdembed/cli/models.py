@@ -8,6 +8,9 @@ from pdembed.cli.choices import head_of, rows_of, taken
 from pdembed.cli.csv_files import csv_writer
 from pdembed.errors import PdembedError
 
+# The AUROC on clean audio that robustness may cost unasked.
+_MOST_COST = 0.01
+
 
 def train(
     cache: str,
@@ -43,7 +46,9 @@ def train(
     outcome = head.outcome_in(data)
     data, notes = labelled(data, outcome)
     training, validation, test = data.split(**seed)
-    if robust is not False and isinstance(head, pdembed.HeadClassifier) and data.backbone:
+    # Between corpora a robust head has done worse, so with --adapt it must be asked for.
+    wanted = not adapt if robust is None else robust
+    if wanted and isinstance(head, pdembed.HeadClassifier) and data.backbone:
         training = _with_copies(head, training, notes, options.get("progress", True))
     head.fit(training, validation=validation, adapt=target, prevalence=prevalence).save(out)
     print(*notes, pdembed.evaluate(head, test) if len(test) else "No test speakers.", sep="\n")
@@ -58,28 +63,35 @@ def train(
 def _with_copies(
     head: Any, training: "pdembed.Embeddings", notes: list[str], progress: bool
 ) -> "pdembed.Embeddings":
-    """Make the head robust if copies are stored or can be made: it will meet new recordings."""
+    """Make the head robust, since it will meet new recordings, unless that costs too much."""
+    from sklearn.base import clone
+
     from pdembed.audio.conditions import TRAINING_COPIES
     from pdembed.extraction.copies import with_copies
     from pdembed.heads import Rows
 
-    rows = Rows.of(training)
+    rows, cost = Rows.of(training), 0.0
     layers = rows.choose_layers(head.layers, rows.default_layers())
     try:
         training = with_copies(training, TRAINING_COPIES, layers, progress=progress)
+        if not head.robust:
+            plain, robust = (
+                pdembed.cross_evaluate(clone(head).set_params(robust=own), training, n_rounds=50)
+                for own in (False, True)
+            )
+            cost = float(plain.auroc) - float(robust.auroc)
     except PdembedError as error:
         if head.robust:
             raise
-        notes.append(
-            "The head learned from clean recordings only, since no degraded copies could be "
-            f"made: {error}"
-        )
-    else:
-        head.set_params(robust=True)
-        notes.append(
-            "The head also learned from degraded copies of its recordings; --no-robust turns "
-            "that off."
-        )
+        notes.append(f"The head learned from clean recordings only. {error}")
+        return training
+    head.set_params(robust=not cost > _MOST_COST)
+    notes.append(
+        "The head also learned from degraded copies; --no-robust turns that off."
+        if head.robust
+        else "The head learned from clean recordings only. Among the training speakers, degraded "
+        f"copies cost {cost:.3f} of its AUROC; --robust uses them all the same."
+    )
     return training
 
 

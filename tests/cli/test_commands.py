@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pdembed
-from pdembed.cli import main
+from pdembed.cli import main, models
 
 
 @pytest.fixture
@@ -74,6 +74,18 @@ def test_train_then_predict(run, two_corpora, cache, tmp_path, head):
     assert "never for diagnosis" in err
     expected = model.predict_proba(two_corpora.select(corpus="b"))[:, 1]
     assert pd.read_csv("scores.csv")["score"].tolist() == pytest.approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("flags", "most_cost", "robust"),
+    [([], 1, True), ([], -1, False), (["--robust"], -1, True), (["--no-robust"], 1, False)],
+)
+def test_train_is_robust_if_that_costs_little(
+    run, two_corpora, cache, monkeypatch, flags, most_cost, robust
+):
+    monkeypatch.setattr(models, "_MOST_COST", most_cost)
+    run("train", cache, "--corpus", "a", *flags)
+    assert pdembed.load_model("model.pdembed").robust == robust
 
 
 def test_train_never_reads_the_labels_of_the_corpus_that_it_adapts_to(run, two_corpora, cache):
