@@ -85,7 +85,7 @@ def _with_copies(
             raise
         notes.append(f"The head learned from clean recordings only. {error}")
         return training
-    head.set_params(robust=not cost > _MOST_COST)
+    head.set_params(robust=head.robust or not cost > _MOST_COST)
     notes.append(
         "The head also learned from degraded copies; --no-robust turns that off."
         if head.robust
