@@ -27,7 +27,12 @@ def real_cache(real_data, tmp_path_factory):
     sources = [real_data / "ah", *(real_data / name / "manifest.csv" for name in ("svd", "voiced"))]
     with FileLock(cache.with_name("making.lock")):
         if not cache.exists():
+            import torch
+
+            threads = torch.get_num_threads()
+            torch.set_num_threads(os.cpu_count())  # The other processes are waiting for it too.
             pdembed.extract(sources, cache.with_name("draft.h5"), progress=False)
+            torch.set_num_threads(threads)
             cache.with_name("draft.h5").rename(cache)
     return cache
 

@@ -21,7 +21,8 @@ def demo(out: str, **options: Any) -> None:
         "Generating three synthetic corpora, and embedding them with the real backbone.", flush=True
     )
     manifests = write_corpora(folder / "corpora", n_speakers=60)
-    data = pdembed.extract(manifests, folder / "synthetic.h5", **options)
+    # Only the layers that the default head reads.
+    data = pdembed.extract(manifests, folder / "synthetic.h5", layers=range(5), **options)
     print(data, end="\n\n", flush=True)
     target, progress = data.meta["corpus"].iloc[-1], options.get("progress", True)
     _show(

@@ -29,7 +29,7 @@ def pooled_transfer(setup: Setup, target: str) -> pd.DataFrame:
     folds = enough(setup, setup.folds_of(setup.sources(target), 1))
     trials = {
         "sources": Trial.of(folds, lambda fold: setup.plan_in(fold, own.own_folds), 1),
-        "target": own.trials[POOLED],
+        "target": own.pooled,
         "whole target": Trial.single(
             own.sources, setup.unseen(own.sources, setup.rows("all", target))
         ),

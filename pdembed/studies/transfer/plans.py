@@ -135,10 +135,14 @@ class Target:
         return Trial.of(self.own_folds, lambda fold: self.setup.plan_in(fold, self.own_folds), 1)
 
     @cached_property
+    def pooled(self) -> Trial:
+        return Trial.of(self.folds, lambda fold: self.sources)
+
+    @cached_property
     def trials(self) -> dict[str, Trial]:
         """The pooled model, its twin with unlabelled audio if the head uses any, and the draws."""
         base = self.base(self.folds)
-        trials = {POOLED: Trial.of(self.folds, lambda fold: self.sources)}
+        trials = {POOLED: self.pooled}
         trials |= {} if base.plans[0].adapt is None else {ADAPTED: base}
         return trials | {
             f"draw {n + 1}": self.with_draw(base, own, n, len(self.draws))
