@@ -79,6 +79,14 @@ class HiddenStates(torch.nn.Module):
         return torch.stack(states, 1)
 
 
+def random_backbone():
+    """Save a model of the default backbone's shape, which takes just as long."""
+    if not (folder := BUILD / "random-wav2vec2").exists():
+        torch.manual_seed(0)
+        transformers.Wav2Vec2Model(transformers.Wav2Vec2Config()).save_pretrained(folder)
+    return str(folder)
+
+
 def reference_model(backbone, device="cpu", dtype=torch.float32):
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
@@ -254,7 +262,10 @@ def main(argv=()):
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--whole", action="store_true", help="also time all of the first file")
     parser.add_argument("--synthetic", action="store_true", help="noise in place of real speech")
+    parser.add_argument("--random-weights", action="store_true", help="download no backbone")
     arguments = parser.parse_args(argv)
+    if arguments.random_weights:
+        arguments.backbone = random_backbone()
     on_gpu = arguments.device == "cuda"
     if arguments.peers is None:
         arguments.peers = ["alone", "padded"] if on_gpu else list(PEERS)
