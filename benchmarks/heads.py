@@ -81,7 +81,7 @@ def torch_fit(train, validation=None, *, init=None, seed=1337):
 
 
 def sklearn_fit(X, y):
-    regression = LogisticRegression(C=0.01, class_weight="balanced", max_iter=1000)
+    regression = LogisticRegression(alpha=100, class_weight="balanced", max_iter=1000)
     return make_pipeline(StandardScaler(), regression).fit(X, y)
 
 

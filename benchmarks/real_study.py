@@ -3,6 +3,7 @@
 The README's picture of the report needs Chromium.
 """
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -52,7 +53,10 @@ def pictures(vowels):
     ax = ah.plot(ax=Figure((5.5, 2.2), layout="constrained").add_subplot())
     ax.figure.savefig(IMAGES / "tutorial.png", dpi=130)
     page = pdembed.transfer_study(vowels, "ah", progress=False).save(BUILD / "report")
-    options = ["--headless", "--no-sandbox", "--hide-scrollbars", "--window-size=1200,600"]
+    options = ["--headless", "--disable-background-networking", "--hide-scrollbars"]
+    options.append("--window-size=1200,600")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # Chromium has no sandbox for root.
+        options.append("--no-sandbox")
     shot = f"--screenshot={IMAGES / 'report.png'}"
     subprocess.run(["chromium", *options, shot, page.as_uri()], check=True, capture_output=True)
 

@@ -13,7 +13,7 @@ from pdembed.synthetic import write_corpora
 
 
 def auroc(features, labels):
-    model = make_pipeline(StandardScaler(), LogisticRegression(C=0.1))
+    model = make_pipeline(StandardScaler(), LogisticRegression(alpha=10))
     return cross_val_score(model, np.array(features), labels, scoring="roc_auc").mean()
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 from zipfile import BadZipFile
 
 import h5py
@@ -24,8 +23,6 @@ YIELD_SECONDS = 20.0
 # From 1.10 on, HDF5 checksums its own structures and indexes a growing dataset in constant time.
 LIBVER = ("v110", "v110")
 _DAMAGE = (OSError, KeyError, RuntimeError, ValueError, IndexError, OverflowError, BadZipFile)
-
-Result = TypeVar("Result")
 
 
 def cache_path(cache: str | os.PathLike[str]) -> Path:
@@ -46,7 +43,7 @@ def exists(path: Path) -> bool:
     return path.exists() and path.stat().st_size > 0
 
 
-def read(path: Path, reader: Callable[[h5py.File], Result]) -> Result:
+def read[Result](path: Path, reader: Callable[[h5py.File], Result]) -> Result:
     """Call ``reader`` on one committed state of the cache, again if a commit came between."""
     with ExitStack() as stack:
         for attempt in itertools.count():

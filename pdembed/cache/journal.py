@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import numpy as np
 
@@ -27,10 +27,8 @@ TOKEN = slice(len(MAGIC), len(MAGIC) + 16)  # Random, and new with each commit.
 UNSUPPORTED = (errno.EINVAL, errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP)
 BUSY_SECONDS = 5.0
 
-Result = TypeVar("Result")
 
-
-def patiently(action: Callable[[], Result]) -> Result:
+def patiently[Result](action: Callable[[], Result]) -> Result:
     """Try again for a while: Windows neither deletes nor replaces a file that a reader has open."""
     deadline = time.monotonic() + BUSY_SECONDS
     while time.monotonic() < deadline:

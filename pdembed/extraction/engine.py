@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pdembed.backbone.checkpoint import Checkpoint
 from pdembed.errors import CacheError
@@ -32,7 +32,6 @@ COMMIT_SECONDS = 5.0
 COMMIT_CLIPS = 1024
 
 Batches = Generator[Batch, None, None]
-Result = TypeVar("Result")
 
 
 @dataclass
@@ -114,7 +113,7 @@ def _run_in_threads(requests: Sequence[Request], backbone: "Backbone") -> Batche
         yield from _in_order(futures, lambda: 3 * threads)
 
 
-def on_threads(
+def on_threads[Result](
     work: Callable[[list[Request]], Result], requests: Sequence[Request]
 ) -> list[Result]:
     """Do some work that needs no backbone on each file's requests."""

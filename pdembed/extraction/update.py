@@ -79,7 +79,7 @@ class Update:
         if not usable.any():
             causes = listing(skipped["path"] + ": " + skipped["reason"], 3)
             raise PdembedError(f"None of the {len(skipped):,} files is usable. {causes}.")
-        self.n_capped = len(usable) - usable.sum() - len(skipped)
+        self.n_capped = int(len(usable) - usable.sum() - len(skipped))
         skipped = skipped[[*SKIPPED_COLUMNS, "_file_hash"]]
         skipped = pd.concat([skipped, left_out], ignore_index=True) if len(left_out) else skipped
         self._contents.link_copies()

@@ -1,9 +1,7 @@
 """`Workspace`: what many fits on overlapping rows have in common, worked out once."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
 class Workspace:
@@ -17,7 +15,7 @@ class Workspace:
     def __reduce__(self) -> tuple[Any, ...]:
         return Workspace, (self._most_bytes,)  # Another process starts with an empty one.
 
-    def get(self, key: Hashable, make: Callable[[], Value], n_bytes: int) -> Value:
+    def get[Value](self, key: Hashable, make: Callable[[], Value], n_bytes: int) -> Value:
         if key in self._kept:
             self._kept[key] = self._kept.pop(key)
         else:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from functools import cache, wraps
-from typing import TYPE_CHECKING, ParamSpec
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Options = ParamSpec("Options")
 
-
-def in_any_script(plot: Callable[Options, "Axes"]) -> Callable[Options, "Axes"]:
+def in_any_script[**Options](plot: Callable[Options, "Axes"]) -> Callable[Options, "Axes"]:
     """Make a plot's texts fall back on other fonts where their own lacks a character."""
 
     @wraps(plot)

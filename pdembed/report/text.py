@@ -49,7 +49,7 @@ def with_interval(value: float, low: float, high: float) -> str:
     return number(value) + (f" ({number(low)} to {number(high)})" if low < high else "")
 
 
-def count(n: float, noun: str) -> str:
+def count(n: Any, noun: str) -> str:
     """Write ``1 speaker`` or ``1,200 speakers``."""
     return f"{n:,.0f} {noun}{'' if n == 1 else 's'}"
 

@@ -22,7 +22,7 @@ def auroc(head, data):
 
 
 def regression(C, **options):
-    return make_pipeline(StandardScaler(), LogisticRegression(C=C, tol=1e-9, **options))
+    return make_pipeline(StandardScaler(), LogisticRegression(alpha=1 / C, tol=1e-9, **options))
 
 
 @pytest.mark.parametrize("balance", [True, False])

@@ -20,7 +20,7 @@ def problem(n, dim, seed):
 @pytest.mark.parametrize(("n", "dim"), [(2, 30), (20, 300), (150, 150), (2000, 20), (50, 1)])
 def test_it_reaches_scikit_learns_solution_from_any_start(n, dim, C):
     X, scale, y, weights = problem(n, dim, seed=n)
-    reference = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-11)
+    reference = LogisticRegression(alpha=1 / C, solver="newton-cholesky", tol=1e-11)
     reference.fit(X / scale, y, sample_weight=weights)
     expected = reference.coef_[0]
     for start in (None, expected / scale, -30 * expected / scale, 1 / scale):
@@ -54,7 +54,7 @@ def test_many_correlated_rows_need_few_passes(monkeypatch):
     X = (rng.normal(size=(8000, 100)) @ mixing).astype(np.float32)
     scale, y = X.std(axis=0), (X[:, 0] + rng.normal(size=8000) > 0).astype(int)
     expected = (
-        LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-10)
+        LogisticRegression(alpha=10, solver="newton-cholesky", tol=1e-10)
         .fit(X / scale.astype(float), y)
         .coef_[0]
     )
