@@ -103,7 +103,7 @@ def time_epochs(device, n_recordings=64, epochs=1):
             np.zeros((n_recordings, 1)), meta.assign(task="vowel")
         )
         data = data.assign(path=paths, audio_id=[own.audio_id for own in audio])
-        segments = torch.tensor(np.stack([pdembed.mel_segments(own.samples) for own in audio]))
+        segments = torch.tensor(np.stack([pdembed.mel_segments(own.samples[:]) for own in audio]))
         cores = torch.get_num_threads()
         for threads, network in product(sorted({1, cores}), NETWORKS):
             torch.set_num_threads(threads)
