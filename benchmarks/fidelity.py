@@ -18,11 +18,16 @@ def main():
     excerpts = pd.DataFrame({"path": files, "speaker": range(len(files)), "corpus": "mdvr_kcl"})
     sources = [real_embeddings().meta, excerpts]
     with tempfile.TemporaryDirectory() as folder:
-        vectors, scores = {}, {}
+        vectors, scores, alone = {}, {}, {}
         for precision in ("auto", "float32"):
             data = pdembed.extract(sources, Path(folder, precision), precision=precision)
             vectors[data.meta["precision"][0]] = as_array(data)
             scores[precision] = pdembed.cross_evaluate(None, data, by="corpus", n_rounds=50)
+            sets = data.meta.dropna(subset="label")[["corpus", "task"]].drop_duplicates()
+            alone[precision] = [
+                pdembed.cross_evaluate(None, data.select(**own), n_rounds=50).auroc
+                for own in sets.to_dict("records")
+            ]
     with torch.inference_mode():
         clips = (normalised(data.clip(row)) for row in range(len(data)))
         exact = np.array(one_at_a_time(DEFAULT_BACKBONE, "cpu")(clips))
@@ -35,6 +40,7 @@ def main():
     shifts = np.subtract(*(own.predictions["score"] for own in scores.values()))
     changes = np.subtract(*(own.by("corpus")["auroc"] for own in scores.values()))
     largest = {"score": shifts.abs().max(), "a corpus's AUROC": changes.abs().max()}
+    largest["the same, trained alone"] = np.abs(np.subtract(*alone.values())).max()
     print_table("The largest change from float32, out of fold", [largest])
 
 

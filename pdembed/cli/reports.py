@@ -159,8 +159,11 @@ def _run(
 
 
 def _show(result: Any, folder: Path) -> None:
-    print(result, flush=True)
-    print(f"\nThe report is {result.save(folder)}")
+    try:
+        print(result, flush=True)
+    finally:  # A reader such as head may stop early, and the report is still wanted.
+        page = result.save(folder)
+    print(f"\nThe report is {page}")
 
 
 def _folder(out: str) -> Path:

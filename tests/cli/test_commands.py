@@ -126,6 +126,13 @@ def test_other_questions_end_in_a_report(run, two_corpora, cache, tmp_path, argu
     assert expected in " ".join(out.split())
 
 
+def test_a_report_is_saved_even_if_nobody_reads_the_output(two_corpora, cache, tmp_path):
+    command = [sys.executable, "-m", "pdembed", "evaluate", cache, "--n-repeats", "1"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert (tmp_path / "evaluation/report.html").exists()
+
+
 def test_another_tools_scores_are_judged_by_path(run, two_corpora, cache):
     table = two_corpora.meta.assign(score=0.2 + 0.6 * two_corpora.y)[["path", "score"]]
     table[::-1].to_csv("scores.csv", index=False, sep=";", decimal=",")
