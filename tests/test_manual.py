@@ -50,7 +50,7 @@ def test_examples_print_an_auroc(script, workspace, monkeypatch, capsys):
     arguments = ["voices.h5", "svd"] if "CACHE" in script.read_text() else ["corpora/ah"]
     monkeypatch.setattr(sys, "argv", [script.name, *arguments])
     runpy.run_path(str(script), run_name="__main__")
-    assert re.search(r"AUROC.*[ -]0\.\d\d", capsys.readouterr().out)
+    assert re.search(r"AUROC.* 0\.\d\d", capsys.readouterr().out)
 
 
 def test_the_notebook_runs_without_a_stray_message(workspace, monkeypatch):

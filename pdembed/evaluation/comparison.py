@@ -13,7 +13,7 @@ from pdembed.evaluation.base import LEVELS, ScoredClips
 from pdembed.evaluation.estimates import Estimate, estimate_of
 from pdembed.report.page import Report, Section, Table
 from pdembed.report.result import Result
-from pdembed.report.text import count, heading
+from pdembed.report.text import count, heading, number
 
 # Two caches of one corpus may have skipped a few different files.
 _LEAST_SHARED = 0.8
@@ -91,7 +91,8 @@ class Comparison(Result):
             difference, 0, "a is better", "b is better", "neither is clearly better"
         )
         text = (
-            f"Speaker by speaker, {words}: a's {heading(self._main['metric'])} minus b's is "
+            f"Speaker by speaker, {words}: a's {heading(self._main['metric'])} is "
+            f"{number(self._main['a'])} and b's {number(self._main['b'])}, a difference of "
             f"{difference}."
         )
         found = (

@@ -111,6 +111,8 @@ def test_every_architecture_matches_transformers(
 def test_public_and_fused_operators_agree(tiny_backbone, monkeypatch, precision, fused):
     if not fused:
         monkeypatch.setattr(kernels, "has_fused_operators", lambda: False)
+    elif precision == "float32":  # They work on any x86 CPU, but are chosen only with AVX-512.
+        monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     clips = noises(8000, 3000, 330_000)
     backbone = Backbone(find_checkpoint(tiny_backbone), range(5), precision=precision, device="cpu")
     assert worst_cosine(backbone(clips), reference(tiny_backbone, clips)) > 0.999

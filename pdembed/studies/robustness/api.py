@@ -28,17 +28,18 @@ _MOST_REPEATS = 10
 
 def usual_conditions(
     noise: kinds.Folder = None, rooms: kinds.Folder = None
-) -> list[kinds.Condition]:
+) -> dict[str, kinds.Condition]:
     """Return the default conditions, if asked with recorded noise or measured rooms."""
-    return [
+    degraded = [
         *(kinds.Noise(snr, noise) for snr in (30, 20, 10)),
         *([kinds.Room(folder=rooms)] if rooms else map(kinds.Room, (0.4, 0.8))),
         kinds.Microphone(),
         kinds.Telephone(),
         kinds.Codec("mp3", 16),
         kinds.Clipping(),
-        kinds.Recut(ClipRecipe(vowel_duration=1, other_duration=4)),
     ]
+    shorter = kinds.Recut(ClipRecipe(vowel_duration=1, other_duration=4))
+    return {own.name: own for own in degraded} | {"clips of half the length": shorter}
 
 
 def robustness_study(
