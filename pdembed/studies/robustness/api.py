@@ -39,7 +39,7 @@ def usual_conditions(
         kinds.Clipping(),
     ]
     shorter = kinds.Recut(ClipRecipe(vowel_duration=1, other_duration=4))
-    return {own.name: own for own in degraded} | {"clips of half the length": shorter}
+    return _named(degraded) | {"clips of half the length": shorter}
 
 
 def robustness_study(
